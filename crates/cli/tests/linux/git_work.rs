@@ -28,8 +28,8 @@ fn inside(fixture: &Fixture, line: &str) -> String {
 /// Both sides must describe the repository alike, and it must be sound.
 #[track_caller]
 fn assert_in_step(fixture: &Fixture) {
-    let describe =
-        "git for-each-ref; git status --branch --porcelain=v2; git stash list; git reflog --all; git ls-files -s";
+    let describe = "git for-each-ref; git status --branch --porcelain=v2; git stash list; git reflog HEAD --branches
+        git ls-files -s";
     assert_eq!(fixture.outside(describe), inside(fixture, describe));
     assert_eq!(fixture.outside("git fsck --strict --no-dangling 2>&1"), "");
 }
@@ -158,6 +158,43 @@ fn a_launch_reads_no_ref_of_a_repository_at_rest_and_no_tag_after_a_commit() {
 }
 
 #[test]
+fn the_users_tags_and_remote_branches_come_in_whole_and_nothing_goes_back() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    outside(
+        &fixture,
+        "git remote add origin .; git branch gone; git branch a/b; git tag old; git fetch -q; git branch -qu origin/main
+        git remote set-head origin main; git gc -q",
+    );
+    inside(&fixture, "git tag own; git update-ref refs/remotes/origin/own @");
+    for change in [
+        "git branch -qD gone",
+        "c second; git tag -f own; git tag -d old; git branch -qm a/b a; git fetch -q --prune",
+        "git remote set-head origin a; git gc -q",
+        "git remote set-head origin -d; git reflog expire --expire=now HEAD; c third; c fourth; c fifth",
+    ] {
+        let describe = "git for-each-ref --format='%(refname) %(objectname) %(symref)'; git reflog; git reflog @{u}";
+        let expected = outside(&fixture, &format!("({change}) >/dev/null; {describe}"));
+        assert_eq!([inside, outside].map(|side| side(&fixture, describe)), [&*expected; 2], "{change}");
+    }
+    assert_in_step(&fixture);
+}
+
+#[test]
+fn a_launch_reads_back_nothing_that_it_wrote() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    fixture.outside("git tag v1; git update-ref --create-reflog refs/remotes/origin/other @");
+    let count = |names: [&str; 2]| {
+        let calls = fixture.outside("strace -fe trace=openat,openat2 hedgerow run --git true 2>&1");
+        names.map(|name| calls.matches(name).count())
+    };
+    assert_eq!(count(["\"refs/tags/v1\"", "logs/refs/remotes/origin"]), [1, 0]);
+    outside(&fixture, "c second");
+    assert_eq!(count(["\"record\", {flags=O_RDONLY", "logs/HEAD.lock"]), [1, 0]);
+}
+
+#[test]
 fn a_stopped_rebase_or_merge_goes_on_from_either_side() {
     let fixture = Fixture::new();
     repository(&fixture);
@@ -255,6 +292,17 @@ fn a_new_repository_can_be_made() {
     fixture.inside(&["--write", ".git"], "git init -qb main");
     inside(&fixture, "git pull -q $OUTSIDE main; c second");
     assert_eq!(subjects(&fixture, "@"), "second first");
+}
+
+#[test]
+fn an_empty_workspace_can_be_cloned_into_when_the_protected_names_are_granted() {
+    let fixture = Fixture::new();
+    outside(&fixture, "cd $OUTSIDE; git init -qb main; mkdir .claude; c .claude/settings.json");
+    assert!(!fixture.confined(&["--write", ".git"], "git clone -q $OUTSIDE .").output().unwrap().status.success());
+    fixture.outside("rm -rf .git; hedgerow run --write=.{git,agents,claude,codex,hedgerow} -- git clone -q $OUTSIDE .");
+    inside(&fixture, "c second");
+    assert_eq!(subjects(&fixture, "@"), "second .claude/settings.json");
+    fixture.assert_stopped(GIT, "echo >>.claude/settings.json");
 }
 
 #[test]

@@ -41,7 +41,9 @@ impl Sync<'_> {
         // Deletions come first, to free their names, and `HEAD` last, so that it never names a ref that is not there.
         names.sort_by_key(|name| (private.contains_key(name), name != "shallow", name == "HEAD"));
         // Every object that the refs above lead to was there before they were read.
-        self.import_objects()?;
+        if !self.is_untouched {
+            self.import_objects()?;
+        }
         let mut exports = Vec::new();
         for name in &names {
             exports.extend(self.plan_export(name, &real, &private)?);
@@ -196,11 +198,7 @@ impl Sync<'_> {
         let new = if has_changed { theirs } else { ours };
         let mut log_len = lengths[0];
         if new != ours || lengths[0] != lengths[1] {
-            let copy_log = || {
-                let log = reflog::read(self.real, name)?;
-                log_len = log_len.map(|_| log.len());
-                reflog::replace(self.private, name, &log)
-            };
+            let copy_log = || reflog::copy([self.real, self.private], name).map(|len| log_len = log_len.and(Some(len)));
             if !items.swap(name, [ours, new], copy_log)? {
                 self.is_behind = true;
                 return Ok(());

@@ -8,7 +8,7 @@ use cap_std::fs::{Dir, OpenOptions};
 use hedgerow_policy::{AbsPath, printable};
 
 /// No file that is read into memory may be larger.
-const FILE_LIMIT: u64 = 1 << 30;
+pub(super) const FILE_LIMIT: u64 = 1 << 30;
 const DEPTH_LIMIT: usize = 64;
 /// How long git itself waits for the lock on `packed-refs`.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -37,16 +37,24 @@ impl Folder {
 
     /// `None` unless there is a regular file.
     pub fn open_file(&self, name: &str) -> io::Result<Option<std::fs::File>> {
-        let mut options = OpenOptions::new();
-        // Opening a FIFO would wait for a writer.
-        #[cfg(unix)]
-        cap_std::fs::OpenOptionsExt::custom_flags(&mut options, rustix::fs::OFlags::NONBLOCK.bits().cast_signed());
-        match self.dir.open_with(name, options.read(true)) {
-            Ok(file) => Ok(file.metadata()?.is_file().then(|| file.into_std())),
+        Ok(self.open_measured(name)?.map(|(file, _)| file))
+    }
+
+    pub fn open_measured(&self, name: &str) -> io::Result<Option<(std::fs::File, std::fs::Metadata)>> {
+        match self.open_any(name) {
+            Ok(file) => Ok(Some(file.metadata()?).filter(std::fs::Metadata::is_file).map(|found| (file, found))),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(_) if self.dir.symlink_metadata(name).is_ok_and(|found| !found.is_file()) => Ok(None),
             Err(error) => Err(about(name, &error)),
         }
+    }
+
+    fn open_any(&self, name: &str) -> io::Result<std::fs::File> {
+        Ok(self.dir.open_with(name, without_waiting().read(true))?.into_std())
+    }
+
+    pub fn set_modified(&self, name: &str, time: SystemTime) -> io::Result<()> {
+        self.open_any(name)?.set_modified(time)
     }
 
     pub fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
@@ -54,13 +62,12 @@ impl Folder {
     }
 
     pub fn read_dated(&self, name: &str) -> io::Result<Option<(Vec<u8>, SystemTime)>> {
-        let Some(file) = self.open_file(name)? else { return Ok(None) };
-        let found = file.metadata()?;
+        let Some((file, found)) = self.open_measured(name)? else { return Ok(None) };
         if found.len() > FILE_LIMIT {
             return Err(about(name, &ErrorKind::FileTooLarge.into()));
         }
         let mut content = Vec::with_capacity(found.len().try_into().unwrap_or(0));
-        file.take(FILE_LIMIT).read_to_end(&mut content)?;
+        file.take(found.len()).read_to_end(&mut content)?;
         Ok(Some((content, found.modified()?)))
     }
 
@@ -95,13 +102,8 @@ impl Folder {
     pub fn lock(&self, name: &str) -> io::Result<Lock<'_>> {
         let (lock_name, start) = (format!("{name}.lock"), Instant::now());
         loop {
-            let created = self
-                .make_parent(name)
-                .and_then(|()| self.dir.open_with(&lock_name, OpenOptions::new().write(true).create_new(true)));
-            match created {
-                Ok(file) => {
-                    return Ok(Lock { folder: self, name: name.into(), lock_name, file: Some(file.into_std()) });
-                }
+            match self.create(&lock_name) {
+                Ok(file) => return Ok(Lock { folder: self, name: name.into(), lock_name, file: Some(file) }),
                 Err(error) if start.elapsed() > PATIENCE => return Err(about(&lock_name, &error)),
                 Err(_) if self.breaks_locks && self.dir.remove_file(&lock_name).is_ok() => {}
                 Err(_) => std::thread::sleep(Duration::from_millis(5)),
@@ -111,6 +113,16 @@ impl Folder {
 
     pub fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {
         self.lock(name)?.replace(content, None)
+    }
+
+    /// Makes a file that is not there yet, and its folder.
+    pub fn create(&self, name: &str) -> io::Result<std::fs::File> {
+        let create = || self.dir.open_with(name, OpenOptions::new().write(true).create_new(true));
+        Ok(create().or_else(|_| self.make_parent(name).and_then(|()| create()))?.into_std())
+    }
+
+    pub fn append(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        self.dir.open_with(name, without_waiting().append(true))?.write_all(content)
     }
 
     pub fn make_parent(&self, name: &str) -> io::Result<()> {
@@ -145,14 +157,22 @@ pub(super) struct Lock<'a> {
 
 impl Lock<'_> {
     /// Replaces the locked file in one step.
-    pub fn replace(mut self, content: &[u8], modified: Option<SystemTime>) -> io::Result<()> {
+    pub fn replace(self, content: &[u8], modified: Option<SystemTime>) -> io::Result<()> {
+        self.replace_with(&[content], modified)
+    }
+
+    pub fn replace_with(mut self, parts: &[&[u8]], modified: Option<SystemTime>) -> io::Result<()> {
         if let Some(file) = &mut self.file {
-            file.write_all(content)?;
+            parts.iter().try_for_each(|part| file.write_all(part))?;
             modified.map_or(Ok(()), |time| file.set_modified(time))?;
         }
         let dir = &self.folder.dir;
-        self.folder.remove_empty_folders(&self.name);
-        dir.rename(&self.lock_name, dir, &self.name).map_err(|error| about(&self.name, &error))?;
+        let rename = || dir.rename(&self.lock_name, dir, &self.name);
+        let renamed = rename().or_else(|_| {
+            self.folder.remove_empty_folders(&self.name);
+            rename()
+        });
+        renamed.map_err(|error| about(&self.name, &error))?;
         self.file = None;
         Ok(())
     }
@@ -164,6 +184,15 @@ impl Drop for Lock<'_> {
             let _ = self.folder.dir.remove_file(&self.lock_name);
         }
     }
+}
+
+/// Opening a FIFO would wait for its other end.
+fn without_waiting() -> OpenOptions {
+    #[cfg_attr(not(unix), allow(unused_mut, reason = "only Unix has FIFOs"))]
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::custom_flags(&mut options, rustix::fs::OFlags::NONBLOCK.bits().cast_signed());
+    options
 }
 
 fn about(name: &str, error: &io::Error) -> io::Error {

@@ -44,13 +44,27 @@ impl Entry<'_> {
 
 /// `None` if it is damaged, or has a required extension, as a split or sparse index does. No bytes are no entries.
 pub(super) fn parse(bytes: &[u8], format: Format) -> Option<Index<'_>> {
+    let mut entries = Vec::<(Vec<u8>, Vec<Entry<'_>>)>::new();
+    visit(bytes, format, |path, entry| match entries.last_mut() {
+        Some((last, sides)) if last == path => sides.push(entry),
+        _ => entries.push((path.into(), vec![entry])),
+    })?;
+    Some(entries.into_iter().collect())
+}
+
+/// Whether [`parse`] would succeed.
+pub(super) fn is_sound(bytes: &[u8], format: Format) -> bool {
+    visit(bytes, format, |_, _| {}).is_some()
+}
+
+fn visit<'a>(bytes: &'a [u8], format: Format, mut found: impl FnMut(&[u8], Entry<'a>)) -> Option<()> {
     if bytes.is_empty() {
-        return Some(Index::new());
+        return Some(());
     }
     let id_len = format.hasher().output_size();
     let rest = &mut bytes.get(..bytes.len().checked_sub(id_len)?)?.strip_prefix(b"DIRC")?;
     let version = Some(u32::from_be_bytes(take(rest)?)).filter(|version| (2..=4).contains(version))?;
-    let (mut entries, mut path) = (Vec::<(Vec<u8>, Vec<Entry<'_>>)>::new(), Vec::new());
+    let mut path = Vec::new();
     for _ in 0..u32::from_be_bytes(take(rest)?) {
         let len_before = rest.len();
         let (stat, id) = (rest.split_off(..STAT_LEN)?, rest.split_off(..id_len)?);
@@ -58,21 +72,19 @@ pub(super) fn parse(bytes: &[u8], format: Format) -> Option<Index<'_>> {
         let more_flags = if flags & EXTENDED == 0 { None } else { Some(u16::from_be_bytes(take(rest)?)) };
         // Version 4 stores how much of the previous path to drop, and what to add.
         path.truncate(if version == 4 { path.len().checked_sub(varint(rest)?)? } else { 0 });
-        path.extend(rest.split_off(..rest.iter().position(|&byte| byte == 0)?)?);
+        path.extend_from_slice(rest.split_off(..rest.iter().position(|&byte| byte == 0)?)?);
         rest.split_off(..if version == 4 { 1 } else { 8 - (len_before - rest.len()) % 8 })?;
-        let entry = Entry { stat, id, flags: flags & !NAME_LEN_MASK, more_flags };
-        match entries.last_mut() {
-            Some((last, sides)) if *last == path => sides.push(entry),
-            _ if path.len() > 4096 => return None,
-            _ => entries.push((path.clone(), vec![entry])),
+        if path.len() > 4096 {
+            return None;
         }
+        found(&path, Entry { stat, id, flags: flags & !NAME_LEN_MASK, more_flags });
     }
     while !rest.is_empty() {
         take::<4>(rest).filter(|name| name[0].is_ascii_uppercase())?;
         let len = usize::try_from(u32::from_be_bytes(take(rest)?)).ok()?;
         rest.split_off(..len)?;
     }
-    Some(entries.into_iter().collect())
+    Some(())
 }
 
 fn take<const LEN: usize>(rest: &mut &[u8]) -> Option<[u8; LEN]> {

@@ -95,18 +95,12 @@ impl<'a> Items<'a> {
         Ok((!files.is_empty()).then_some(Value::Folder(files)))
     }
 
-    fn packed(&mut self) -> io::Result<&BTreeMap<String, String>> {
+    pub fn packed(&mut self) -> io::Result<&BTreeMap<String, String>> {
         let stamp = Stamp::of(self.folder, PACKED);
         if stamp != self.packed.0 {
-            let text = self.folder.read(PACKED)?.unwrap_or_default();
-            let text = String::from_utf8(text).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into());
-            let is_wanted = |name: &str| {
-                !self.skipped.iter().any(|shelf| is_on(shelf, name))
-                    && name.starts_with("refs/")
-                    && !name.contains('\u{fffd}')
-            };
-            let refs = text.split('\n').filter_map(|line| line.split_once(' ')).filter(|(_, name)| is_wanted(name));
-            self.packed = (stamp, refs.map(|(id, name)| (name.into(), id.into())).collect());
+            let text = read_packed(self.folder)?;
+            let refs = packed_refs(&text).filter(|(name, _)| !self.skipped.iter().any(|shelf| is_on(shelf, name)));
+            self.packed = (stamp, refs.map(|(name, id)| (name.into(), id.into())).collect());
         }
         Ok(&self.packed.1)
     }
@@ -126,6 +120,7 @@ impl<'a> Items<'a> {
         }
         with_lock()?;
         match new {
+            _ if new == old => {}
             Some(Value::File(content)) => lock.replace(content, None)?,
             Some(Value::Folder(files)) => {
                 folder.remove(name)?;
@@ -158,6 +153,18 @@ impl<'a> Items<'a> {
         drop(lock);
         Ok(())
     }
+}
+
+pub(super) fn read_packed(folder: &Folder) -> io::Result<String> {
+    let text = String::from_utf8(folder.read(PACKED)?.unwrap_or_default());
+    Ok(text
+        .unwrap_or_else(|bad| bad.as_bytes().split_inclusive(|&byte| byte == b'\n').flat_map(str::from_utf8).collect()))
+}
+
+/// Each ref's name and object.
+pub(super) fn packed_refs(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = text.split('\n').filter_map(|line| line.split_once(' '));
+    pairs.filter(|(_, name)| name.starts_with("refs/")).map(|(id, name)| (name, id))
 }
 
 impl Value {

@@ -13,6 +13,8 @@ mod folder;
 mod history;
 mod index;
 mod items;
+mod ledger;
+mod mirror;
 mod obeyed;
 mod objects;
 mod plumbing;
@@ -81,9 +83,11 @@ impl PrivateGit {
     pub fn finish(&self, left_processes: bool) -> Vec<String> {
         let (users, warnings) = &mut *self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         if users.is_some() {
-            users.take_if(|_| !left_processes);
+            // Closing it would not do while a helper that shares the file is still exiting.
+            users.take_if(|_| !left_processes).map(|users| users.unlock());
             let turn = self.take_turn();
-            for folder in &self.folders {
+            // What has changed outside can wait for the next command.
+            for folder in self.folders.iter().filter(|folder| !sync::is_untouched(folder)) {
                 let is_idle = turn.as_ref().map(|turn| turn.2).map_err(|error| io::Error::other(error.to_string()));
                 if let Err(cause) = is_idle.and_then(|idle| sync::bring_in_step(folder, &self.plumbing, idle, warnings))
                 {

@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 use std::process::{Command, Stdio};
 
-use hedgerow_policy::{AbsPath, Access, Origin, Policy, Site, printable};
+use hedgerow_policy::{AbsPath, Access, Node, Origin, Policy, Site, printable};
 
 use super::folder::Folder;
 use super::objects::{Format, hex};
@@ -43,6 +43,13 @@ impl Plumbing {
         let paths = guarded.filter_map(|rule| str::from_utf8(rule.path.strip_prefix(work_tree)?).ok());
         let is_harmless = |path: &str| matches!(path.rsplit('/').next(), Some("" | ".git" | ".gitmodules"));
         paths.filter(|path| !is_harmless(path)).map(String::from).collect()
+    }
+
+    /// The folders in the private copy of `git_folder` that something is mounted on.
+    pub fn mount_points_in(&self, git_folder: &AbsPath) -> impl Iterator<Item = &str> {
+        let mounts = self.policy.rules().filter(|rule| rule.origin == Origin::PrivateGit && rule.node == Node::Folder);
+        let names = mounts.filter_map(|rule| str::from_utf8(rule.path.strip_prefix(git_folder)?).ok());
+        names.filter(|name| !name.is_empty() && !name.contains('/'))
     }
 
     /// The path, mode and object of each file that the commit `new` has and `old` has not. `None` if git fails.

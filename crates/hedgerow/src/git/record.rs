@@ -1,17 +1,20 @@
 //! What each side held when they were last in step. With it, a difference shows which side has changed.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
 use super::folder::Folder;
-use super::items::{Packed, Value};
+use super::items::{Packed, Value, packed_refs};
+use super::ledger;
 use super::stamps::{SHELVES, Stamp, is_on};
 
-const FILE: &str = "record";
+pub(super) const FILE: &str = "record";
+/// A shelf's file has lines like those of `packed-refs`. The private side's follow this, if they differ.
+const PRIVATE_SIDE: &str = "\n\n";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -34,23 +37,37 @@ pub(super) struct Side {
 }
 
 impl Record {
-    /// The refs on each shelf have a file of their own, which is neither read nor written if it is `skipped`.
-    pub fn load(state: &Folder, skipped: &[&str]) -> io::Result<Option<Self>> {
-        let Some(mut record) = read::<Self>(state, FILE)? else { return Ok(None) };
+    /// Without the refs on the shelves. Each has a file of its own, which is neither read nor written if it is skipped.
+    pub fn load(state: &Folder) -> io::Result<Option<Self>> {
+        ledger::read(state, FILE)
+    }
+
+    pub fn load_shelves(&mut self, state: &Folder, skipped: &[&str]) -> io::Result<()> {
         for shelf in SHELVES.iter().filter(|shelf| !skipped.contains(shelf)) {
-            let [mut real, mut private]: [BTreeMap<_, _>; 2] = read(state, shelf)?.unwrap_or_default();
-            record.real.digests.append(&mut real);
-            record.private.digests.append(&mut private);
+            let text = state.read(shelf_file(shelf))?.unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
+            let (real, private) = text.split_once(PRIVATE_SIDE).unwrap_or((&text, &text));
+            for (side, lines) in [(&mut self.real, real), (&mut self.private, private)] {
+                side.digests.append(&mut packed_refs(lines).map(|(name, it)| (name.into(), it.into())).collect());
+            }
         }
-        Ok(Some(record))
+        Ok(())
     }
 
     pub fn save(mut self, state: &Folder, skipped: &[&str]) -> io::Result<()> {
         for shelf in SHELVES.iter().filter(|shelf| !skipped.contains(shelf)) {
-            let take = |side: &mut Side| BTreeMap::from_iter(side.digests.extract_if(.., |name, _| is_on(shelf, name)));
-            state.write(shelf, &serde_json::to_vec(&[&mut self.real, &mut self.private].map(take))?)?;
+            let [real, private] = [&mut self.real, &mut self.private].map(|side| {
+                let mut refs = Vec::from_iter(side.digests.extract_if(.., |name, _| is_on(shelf, name)));
+                refs.retain(|(name, _)| !name.contains('\n'));
+                refs.sort_by_key(|(_, digest)| digest.starts_with('='));
+                refs.iter().flat_map(|(name, digest)| [digest, " ", name, "\n"]).collect::<String>()
+            });
+            let text = if real == private { real } else { [&real, PRIVATE_SIDE, &private].concat() };
+            if state.read(shelf_file(shelf))?.unwrap_or_default() != text.as_bytes() {
+                state.write(shelf_file(shelf), text.as_bytes())?;
+            }
         }
-        state.write(FILE, &serde_json::to_vec(&self)?)
+        ledger::write(state, FILE, &self)
     }
 
     pub fn note_log(&mut self, name: &str, len: usize) {
@@ -89,8 +106,15 @@ impl Side {
     }
 }
 
-pub(super) fn read<T: DeserializeOwned>(state: &Folder, name: &str) -> io::Result<Option<T>> {
-    Ok(state.read(name)?.and_then(|text| serde_json::from_slice(&text).ok()))
+pub(super) fn shelf_file(shelf: &str) -> &str {
+    shelf.trim_start_matches("refs/")
+}
+
+/// A shelf's file when both sides have these `lines` of `packed-refs`, and these other refs.
+pub(super) fn shelf_in_step<'a>(lines: &'a str, loose: &[(String, Value)]) -> Cow<'a, str> {
+    loose
+        .iter()
+        .fold(lines.into(), |text, (name, value)| (text.into_owned() + &digest(value) + " " + name + "\n").into())
 }
 
 fn digest(value: &Value) -> String {

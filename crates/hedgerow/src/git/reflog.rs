@@ -1,12 +1,13 @@
 //! Reflogs. The real ones only grow, except the stash's, which is the list of stashes.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
-
-use cap_std::fs::OpenOptions;
+use std::io::{self, Read, Seek, SeekFrom};
 
 use super::data::{STASH, is_object_id};
-use super::folder::Folder;
+use super::folder::{FILE_LIMIT, Folder};
+
+/// Enough bytes for several lines.
+const OVERLAP: usize = 1024;
 
 pub(super) fn read(folder: &Folder, name: &str) -> io::Result<Vec<u8>> {
     Ok(folder.read(&format!("logs/{name}"))?.unwrap_or_default())
@@ -22,10 +23,30 @@ pub(super) fn append(folder: &Folder, name: &str, lines: &[u8]) -> io::Result<()
     if lines.is_empty() {
         Ok(())
     } else if folder.dir.is_file(&name) {
-        folder.dir.open_with(name, OpenOptions::new().append(true))?.write_all(lines)
+        folder.append(&name, lines)
     } else {
         folder.write(&name, lines)
     }
+}
+
+/// Makes the private log the same as the real one, and returns its length.
+pub(super) fn copy([real, private]: [&Folder; 2], name: &str) -> io::Result<usize> {
+    let (path, len) = (format!("logs/{name}"), tracked_len(private, name).unwrap_or(0));
+    // If the real one has the private one's last lines in the same place, it has only grown.
+    if let Some(start) = (len > 0 && name != STASH).then(|| len.saturating_sub(OVERLAP))
+        && let [Some(theirs), Some(ours)] = [real, private].map(|folder| read_from(folder, &path, start))
+        && let Some(added) = theirs.strip_prefix(&ours[..])
+    {
+        return private.append(&path, added).map(|()| start + theirs.len());
+    }
+    let log = read(real, name)?;
+    replace(private, name, &log).map(|()| log.len())
+}
+
+fn read_from(folder: &Folder, path: &str, start: usize) -> Option<Vec<u8>> {
+    let (mut file, mut rest) = (folder.open_file(path).ok()??, Vec::new());
+    file.seek(SeekFrom::Start(start as u64)).ok()?;
+    file.take(FILE_LIMIT).read_to_end(&mut rest).ok().map(|_| rest)
 }
 
 fn lines(log: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

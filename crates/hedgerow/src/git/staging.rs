@@ -21,14 +21,33 @@ impl Sync<'_> {
         let (before, start) = (stamps(self), SystemTime::now());
         if before != [self.record.real.index, self.record.private.index] {
             let checksums = read_checksum(self.real).zip(read_checksum(self.private)).map(Into::into);
-            let carried_all =
-                (checksums.is_some() && checksums == self.record.index_checksums) || self.merge_indexes()?;
+            let carried_all = (checksums.is_some() && checksums == self.record.index_checksums)
+                || self.replace_untouched_index()?
+                || self.merge_indexes()?;
             // If this sync or anything else has changed one, the next sync looks again.
             let is_reliable = carried_all && stamps(self) == before;
             [self.record.real.index, self.record.private.index] =
                 before.map(|stamp| stamp.filter(|stamp| is_reliable && stamp.was_settled_at(start)));
         }
         Ok(())
+    }
+
+    /// Copies the real index inward, if the private one is missing or as we left it. Returns whether it did.
+    fn replace_untouched_index(&mut self) -> io::Result<bool> {
+        let (private, known) = (self.private, self.record.index_checksums.as_ref().map(|[_, private]| private));
+        let is_untouched =
+            || (known.is_some() && read_checksum(private).as_ref() == known) || !private.dir.exists(INDEX);
+        if !self.record.held_back.is_empty() || !is_untouched() {
+            return Ok(false);
+        }
+        let is_usable = |(bytes, _): &(Vec<u8>, _)| !bytes.is_empty() && index::is_sound(bytes, self.store.format);
+        let Some((bytes, modified)) = self.real.read_dated(INDEX)?.filter(is_usable) else { return Ok(false) };
+        let lock = private.lock(INDEX)?;
+        if !is_untouched() {
+            return Ok(false);
+        }
+        lock.replace(&bytes, Some(modified))?;
+        self.note_in_step([&bytes; 2], &[])
     }
 
     /// The state folder keeps the private index as it was after the last sync. Returns whether the two are in step.
@@ -44,7 +63,6 @@ impl Sync<'_> {
         let mut merged = index::parse(their_bytes, format).ok_or_else(|| {
             io::Error::other("its index is damaged, split or sparse; turn core.splitIndex and index.sparse off")
         })?;
-        // An index that the sandbox has not touched is simply replaced.
         let is_touched = our_bytes != base || !self.record.held_back.is_empty();
         let private = is_touched.then(|| index::parse(our_bytes, format)).flatten();
         if is_touched && private.is_none() {

@@ -1,13 +1,13 @@
 //! Tells from a few `stat` calls that neither folder has changed, which is what keeps a launch cheap.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use sha1::{Digest, Sha1};
 
 use super::data::{STATE_FILES, STATE_FOLDERS};
-use super::folder::Folder;
+use super::folder::{Folder, Listing};
 use super::items::PACKED;
 
 /// The folders of refs that grow with the history, and that a commit leaves alone. Each is read only if it has changed.
@@ -35,35 +35,89 @@ impl Stamp {
     }
 }
 
-/// A stamp is left out where it was too fresh to rely on.
+/// A time that [`Stamp::was_settled_at`] accepts now.
+pub(super) fn a_while_ago() -> SystemTime {
+    SystemTime::now() - Duration::from_secs(3)
+}
+
+/// Git changes a ref by renaming a file, so the folders' stamps stand for the refs in them.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Stamps(BTreeMap<String, Option<Stamp>>);
+pub(super) struct Stamps {
+    packed: Group,
+    shelves: [Group; SHELVES.len()],
+    rest: Group,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Group {
+    names: Vec<String>,
+    /// Of all their stamps. Missing if one was too fresh to rely on.
+    digest: Option<[u8; 20]>,
+}
+
+/// The parts of a folder whose stamps still hold.
+#[derive(Debug, Default)]
+pub(super) struct Unchanged {
+    pub shelves: Vec<&'static str>,
+    pub is_all: bool,
+}
 
 impl Stamps {
-    /// Git changes a ref by renaming a file, so the folders' stamps stand for the refs in them.
-    /// Those on the `skipped` shelves stay as they are.
-    pub fn renew(&mut self, folder: &Folder, skipped: &[&str]) -> io::Result<()> {
-        self.0.retain(|name, _| skipped.iter().any(|shelf| is_on(shelf, name)));
-        let shelves = SHELVES.into_iter().filter(|shelf| !skipped.contains(shelf));
-        let always = [".", "objects", "objects/pack", PACKED].into_iter().chain(shelves);
-        let files = STATE_FILES.into_iter().chain(["config", "config.worktree", "logs/HEAD", "logs/refs/stash"]);
-        let mut names: Vec<_> = always.chain(files.filter(|name| folder.dir.exists(name))).map(String::from).collect();
-        // A folder that appears after the listing changes its parent later than this.
+    /// Those of the `skipped` shelves stay as they are. Returns the files on the others.
+    ///
+    /// Where no git can be running, fresh times are set back, so that the next look need not read what we have written.
+    pub fn renew(&mut self, folder: &Folder, skipped: &[&str]) -> io::Result<Vec<String>> {
+        // A name that appears after it was looked for changes its parent later than this.
         let start = SystemTime::now();
-        names.extend(folder.list_except("refs", skipped)?.folders);
+        let mut shelved = Vec::new();
+        for (shelf, group) in SHELVES.iter().zip(&mut self.shelves).filter(|(shelf, _)| !skipped.contains(shelf)) {
+            let Listing { mut files, folders } = folder.list(shelf)?;
+            *group = Group::of(folder, if folders.is_empty() { vec![(*shelf).into()] } else { folders }, start);
+            shelved.append(&mut files);
+        }
+        let files = STATE_FILES.into_iter().chain(["config", "config.worktree", "logs/HEAD", "logs/refs/stash"]);
+        let always = [".", "objects", "objects/pack"].into_iter();
+        let mut names: Vec<_> = always.chain(files.filter(|name| folder.dir.exists(name))).map(String::from).collect();
+        names.extend(folder.list_except("refs", &SHELVES)?.folders);
         for name in STATE_FOLDERS {
             let listing = folder.list(name)?;
             names.extend(listing.folders.into_iter().chain(listing.files));
         }
-        for name in names {
-            let stamp = Stamp::of(folder, &name);
-            self.0.insert(name, stamp.was_settled_at(start).then_some(stamp));
-        }
-        Ok(())
+        [self.packed, self.rest] = [vec![PACKED.into()], names].map(|names| Group::of(folder, names, start));
+        Ok(shelved)
     }
 
-    /// The names whose stamps no longer hold.
-    pub fn changed(&self, folder: &Folder) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(name, stamp)| **stamp != Some(Stamp::of(folder, name))).map(|(name, _)| name.as_str())
+    pub fn unchanged(&self, folder: &Folder) -> Unchanged {
+        if !self.packed.holds(folder) {
+            return Unchanged::default();
+        }
+        let shelves = SHELVES.into_iter().zip(&self.shelves).filter(|(_, group)| group.holds(folder));
+        let shelves: Vec<_> = shelves.map(|(shelf, _)| shelf).collect();
+        let is_all = shelves.len() == SHELVES.len() && self.rest.holds(folder);
+        Unchanged { shelves, is_all }
     }
+}
+
+impl Group {
+    fn of(folder: &Folder, names: Vec<String>, start: SystemTime) -> Self {
+        let settled = |name: &String| {
+            let look = || Some(Stamp::of(folder, name)).filter(|stamp| stamp.was_settled_at(start));
+            look().or_else(|| (folder.breaks_locks && folder.set_modified(name, a_while_ago()).is_ok()).then(look)?)
+        };
+        let stamps: Option<Vec<_>> = names.iter().map(settled).collect();
+        Self { digest: stamps.map(digest), names }
+    }
+
+    fn holds(&self, folder: &Folder) -> bool {
+        self.digest.is_some_and(|known| known == digest(self.names.iter().map(|name| Stamp::of(folder, name))))
+    }
+}
+
+fn digest(stamps: impl IntoIterator<Item = Stamp>) -> [u8; 20] {
+    let mut hasher = Sha1::new();
+    for Stamp(time, len) in stamps {
+        hasher.update(time.as_nanos().to_le_bytes());
+        hasher.update(len.to_le_bytes());
+    }
+    hasher.finalize().into()
 }

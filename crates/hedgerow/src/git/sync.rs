@@ -1,15 +1,17 @@
 //! Brings one private git folder and its real one in step.
 
-use std::io;
+use std::io::{self, Write};
 
 use hedgerow_policy::git::{GitFolder, settings};
 
 use super::folder::Folder;
-use super::items::{Items, PACKED, Value};
+use super::items::{Items, Value};
+use super::ledger;
+use super::mirror::Mirror;
 use super::objects::{self, Format};
 use super::plumbing::{Plumbing, Store};
 use super::record::{self, Record};
-use super::stamps::{SHELVES, Stamps, is_on};
+use super::stamps::{SHELVES, Stamps};
 
 /// Marks a folder as the one that we made. Without it, the command has removed the repository or made a new one.
 const MARK: &str = "hedgerow-private";
@@ -31,6 +33,8 @@ pub(super) struct Sync<'a> {
     /// The paths in the work tree that the user's git runs or obeys.
     pub obeyed: &'a [String],
     pub warnings: &'a mut Vec<String>,
+    /// No command has changed the private folder, or can.
+    pub is_untouched: bool,
     /// Something changed between being read and being written, so another pass is due.
     pub is_behind: bool,
     /// Something could not be carried over this time.
@@ -47,31 +51,40 @@ pub(super) fn bring_in_step(
     let private = Folder::open(&folder.private()).or_else(|_| make_usable(folder))?;
     let (real, private) = (Folder::open(&folder.path)?, Folder { breaks_locks: is_idle, ..private });
     let state = Folder { breaks_locks: true, ..Folder::open(&folder.state)? };
-    let known = record::read::<[Stamps; 2]>(&state, STAMPS)?;
-    let mut skipped = Vec::new();
-    if let Some([of_real, of_private]) = &known {
-        let changed: Vec<_> = of_real.changed(&real).chain(of_private.changed(&private)).collect();
-        if changed.is_empty() {
-            return Ok(());
-        }
-        skipped.extend(SHELVES.iter().filter(|shelf| !changed.iter().any(|it| *it == PACKED || is_on(shelf, it))));
+    let [mut real_stamps, mut private_stamps]: [Stamps; 2] = ledger::read(&state, STAMPS)?.unwrap_or_default();
+    let (of_real, of_private) = (real_stamps.unchanged(&real), private_stamps.unchanged(&private));
+    if of_real.is_all && of_private.is_all {
+        return Ok(());
     }
-    state.remove(STAMPS)?;
-    let store = describe_store(folder)?;
-    if is_idle {
-        remove_stale_locks(&private, &skipped);
+    let (real, private, state, store) = (&real, &private, &state, describe_store(folder)?);
+    let is_locked = !of_private.is_all && !remove_stale_locks(private, &of_private.shelves);
+    let known = Record::load(state)?.filter(|_| private.dir.exists(MARK));
+    let mut unchanged =
+        Vec::from_iter(of_real.shelves.into_iter().filter(|it| known.is_some() && of_private.shelves.contains(it)));
+    let can_mirror = known.is_none() || (is_idle && of_private.shelves == SHELVES && unchanged != SHELVES);
+    if can_mirror {
+        unchanged.clear();
     }
-    let record = match Record::load(&state, &skipped)?.filter(|_| private.dir.exists(MARK)) {
-        Some(record) => record,
-        None => {
-            skipped.clear();
-            start_afresh(folder, [&real, &private, &state])?
+    let shelved = real_stamps.renew(real, &unchanged)?;
+    let mut saved = known.clone();
+    let mirror = (can_mirror && folder.is_common()).then(|| Mirror::read(real, &shelved)).transpose()?;
+    let mut record = match (known, mirror) {
+        (None, mirror) => {
+            let record = start_afresh(folder, [real, private, state], mirror)?;
+            // The launch would make them, which would look like a command's change.
+            plumbing.mount_points_in(&folder.path).for_each(|name| _ = private.dir.create_dir(name));
+            record
         }
+        (Some(record), Some(mirror)) => mirror.update([real, private, state], record)?,
+        (Some(record), None) => record,
     };
-    let (real, private, state, skipped) = (&real, &private, &state, &skipped);
-    let mut stamps = known.unwrap_or_default();
-    stamps.iter_mut().zip([real, private]).try_for_each(|(stamps, side)| stamps.renew(side, skipped))?;
-    let (mut saved, is_behind, is_incomplete) = (record.clone(), false, false);
+    let skipped = if can_mirror { &SHELVES } else { &unchanged[..] };
+    record.load_shelves(state, skipped)?;
+    // A running command may change its folder once that has been read.
+    if !is_idle {
+        private_stamps.renew(private, &unchanged)?;
+    }
+    let (is_behind, is_incomplete) = (false, is_locked);
     let obeyed = &plumbing.guarded_in(&folder.work_tree);
     let mut sync = Sync {
         folder,
@@ -84,22 +97,37 @@ pub(super) fn bring_in_step(
         plumbing,
         obeyed,
         warnings,
+        is_untouched: is_idle && of_private.is_all,
         is_behind,
         is_incomplete,
     };
     for _ in 0..TRIES {
         sync.is_behind = false;
         let passed = sync.items().and_then(|()| sync.index()).and_then(|()| sync.config());
-        if sync.record != saved {
+        if saved.as_ref() != Some(&sync.record) {
             sync.record.clone().save(state, skipped)?;
-            saved = sync.record.clone();
+            saved = Some(sync.record.clone());
         }
         passed?;
-        if !sync.is_behind {
-            return if sync.is_incomplete { Ok(()) } else { state.write(STAMPS, &serde_json::to_vec(&stamps)?) };
+        match (sync.is_behind, sync.is_incomplete) {
+            (true, _) => continue,
+            // The old stamps stay, and show the same changes next time.
+            (false, true) => return Ok(()),
+            (false, false) if is_idle && !private_stamps.unchanged(private).is_all => {
+                _ = private_stamps.renew(private, &unchanged)?
+            }
+            (false, false) => {}
         }
+        return ledger::write(state, STAMPS, &[real_stamps, private_stamps]);
     }
     Err(io::Error::other("another git keeps changing it"))
+}
+
+/// Whether the private folder is known to be as it was when the two were last in step.
+pub(super) fn is_untouched(folder: &GitFolder) -> bool {
+    let stamps = Folder::open(&folder.state).and_then(|state| ledger::read::<[Stamps; 2]>(&state, STAMPS));
+    let (Ok(Some([_, stamps])), Ok(private)) = (stamps, Folder::open(&folder.private())) else { return false };
+    stamps.unchanged(&private).is_all
 }
 
 impl Sync<'_> {
@@ -142,19 +170,29 @@ fn describe_store(folder: &GitFolder) -> io::Result<Store<'_>> {
     })
 }
 
-fn remove_stale_locks(private: &Folder, skipped: &[&str]) {
+/// Returns whether none is left. While a command runs, any may be in use.
+fn remove_stale_locks(private: &Folder, skipped: &[&str]) -> bool {
     let top =
         private.dir.entries().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
-    for name in
-        top.chain(private.list_except("refs", skipped).unwrap_or_default().files).filter(|name| name.ends_with(".lock"))
-    {
-        let _ = private.dir.remove_file(name);
+    let files = top.chain(private.list_except("refs", skipped).unwrap_or_default().files);
+    let mut locks = files.filter(|name| name.ends_with(".lock"));
+    if !private.breaks_locks {
+        return locks.next().is_none();
     }
+    locks.for_each(|name| _ = private.dir.remove_file(name));
+    true
 }
 
 /// Fills the private folder with what is not an item, and with all plain refs at once. The first pass adds the rest.
-fn start_afresh(folder: &GitFolder, [real, private, state]: [&Folder; 3]) -> io::Result<Record> {
-    ["record", "index"].iter().try_for_each(|name| state.remove(name))?;
+fn start_afresh(
+    folder: &GitFolder,
+    [real, private, state]: [&Folder; 3],
+    mirror: Option<Mirror>,
+) -> io::Result<Record> {
+    [record::FILE, STAMPS, "index"]
+        .into_iter()
+        .chain(SHELVES.map(record::shelf_file))
+        .try_for_each(|name| state.remove(name))?;
     for entry in private.dir.entries()? {
         // A running command has mounts on the empty folders, which removing them would undo.
         let (entry, is_idle) = (entry?, private.breaks_locks);
@@ -164,28 +202,32 @@ fn start_afresh(folder: &GitFolder, [real, private, state]: [&Folder; 3]) -> io:
         }
     }
     let mut record = Record::default();
-    if folder.is_common() {
-        ["objects/pack", "refs/heads", "refs/tags"].iter().try_for_each(|name| private.dir.create_dir_all(name))?;
-        private.write("objects/info/alternates", format!("../{}\n", GitFolder::REAL_OBJECTS).as_bytes())?;
-        let mut packed = String::new();
-        for (name, value) in Items::new(real).snapshot(folder)? {
+    // Nothing here counts until there is a record, so it needs no locks.
+    let create = |name: &str, content: &[u8]| private.create(name)?.write_all(content);
+    if let Some(mirror) = mirror {
+        let folders = ["objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags"];
+        folders.iter().try_for_each(|name| private.dir.create_dir_all(name))?;
+        create("objects/info/alternates", format!("../{}\n", GitFolder::REAL_OBJECTS).as_bytes())?;
+        let mut items = Items::without(real, &SHELVES);
+        items.recall(&mirror.others);
+        for (name, value) in items.snapshot(folder)? {
             if name.starts_with("refs/") && super::data::is_object_id(value.line()) {
-                packed += &format!("{} {name}\n", value.line());
-                let as_packed = Value::naming(value.line());
-                record.note(&name, Some(&value), Some(&as_packed));
+                record.note(&name, Some(&value), Some(&Value::naming(value.line())));
+                record.private.packed.1.insert(name, value.line().into());
             }
         }
-        private.write("packed-refs", packed.as_bytes())?;
+        mirror.write([real, private, state], &mut record)?;
     } else {
-        private.write("commondir", folder.common_folder().private().as_bytes())?;
+        create("commondir", folder.common_folder().private().as_bytes())?;
     }
-    for name in real.list("logs/refs")?.files.iter().map(String::as_str).chain(["gitdir"]) {
+    let logs = real.list_except("logs/refs", &["logs/refs/remotes", "logs/refs/tags"])?.files;
+    for name in logs.iter().map(String::as_str).chain(["gitdir"]) {
         let Some(content) = real.read(name)? else { continue };
-        private.write(name, &content)?;
+        create(name, &content)?;
         if let Some(name) = name.strip_prefix("logs/") {
             record.note_log(name, super::reflog::tracked_len(private, name).unwrap_or(0));
         }
     }
-    private.write(MARK, b"")?;
-    record.clone().save(state, &[]).map(|()| record)
+    create(MARK, b"")?;
+    record.clone().save(state, &SHELVES).map(|()| record)
 }
