@@ -12,6 +12,8 @@ pub mod launch;
 mod mutex;
 mod plan;
 
+#[cfg(target_os = "linux")]
+pub use broker::denials;
 pub use host::Host;
 pub use plan::{
     Door, GatewayPlan, GlobMatch, Grant, Mount, Place, Plan, Scanner, Source, resolver_files, scan, ssh_config_files,

@@ -20,6 +20,14 @@ pub enum Attempt {
     Replace(AbsPath),
     /// Renaming a folder that is kept in its place for the sake of a rule below it.
     Move(AbsPath),
+    /// Linking or renaming where each rule is a mount, so that both ends must lie under one writable rule.
+    Crossing {
+        from: AbsPath,
+        to: AbsPath,
+        is_link: bool,
+    },
+    /// An attempt where the sandbox shows nothing. It would have failed anyway unless the host has this path.
+    IfExists(AbsPath, Box<Self>),
     Connect(SocketAddr),
     /// Sending by UDP, which no allow-list carries.
     Datagram(SocketAddr),
@@ -43,15 +51,36 @@ impl Attempts {
     /// How many are kept.
     pub const LIMIT: usize = 1000;
 
+    pub fn iter(&self) -> std::slice::Iter<'_, Attempt> {
+        self.in_order.iter()
+    }
+
     pub fn record(&mut self, attempt: Attempt) {
         if self.seen.contains(&attempt) {
             return;
         }
-        self.overflowed = self.in_order.len() == Self::LIMIT;
-        if !self.overflowed {
+        if self.in_order.len() == Self::LIMIT {
+            self.overflowed = true;
+        } else {
             self.seen.insert(attempt.clone());
             self.in_order.push(attempt);
         }
+    }
+
+    /// For an attempt that has turned out to be harmless.
+    pub fn withdraw(&mut self, attempt: &Attempt) {
+        if self.seen.remove(attempt) {
+            self.in_order.retain(|kept| kept != attempt);
+        }
+    }
+}
+
+impl<'a> IntoIterator for &'a Attempts {
+    type Item = &'a Attempt;
+    type IntoIter = std::slice::Iter<'a, Attempt>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 
@@ -77,9 +106,9 @@ pub struct Denial {
 
 impl Policy {
     /// Explains each attempt that this policy forbids, once for each operation and target.
-    pub fn denials(&self, attempts: &Attempts, disk: &dyn Disk) -> Vec<Denial> {
+    pub fn denials<'a>(&self, attempts: impl IntoIterator<Item = &'a Attempt>, disk: &dyn Disk) -> Vec<Denial> {
         let mut seen = BTreeSet::new();
-        let denials = attempts.in_order.iter().filter_map(|attempt| self.denial(attempt, disk));
+        let denials = attempts.into_iter().filter_map(|attempt| self.denial(attempt, disk));
         denials.filter(|denial| seen.insert((denial.operation, denial.target.clone()))).collect()
     }
 
@@ -92,7 +121,9 @@ impl Policy {
             grant,
         };
         match attempt {
-            Attempt::Read(path) if disk.node(path) == Node::Missing => None,
+            Attempt::Read(path) | Attempt::IfExists(path, _) if disk.node(path) == Node::Missing => None,
+            Attempt::IfExists(_, attempt) => self.denial(attempt, disk),
+            Attempt::Crossing { from, to, is_link } => self.crossing_denial(from, to, *is_link, disk),
             Attempt::Read(path) => self.file_denial(Access::Read, path, path, path, disk),
             Attempt::Change(path) => self.file_denial(Access::Write, path, path, path, disk),
             Attempt::Replace(path) => {
@@ -141,11 +172,50 @@ impl Policy {
         // A rule for the target itself would outlast a grant of its folder, and a missing path cannot be granted.
         let own_rule = self.rules.at(target).is_some_and(|rule| rule.access < wanted) && to_grant != target;
         let paths = [Some(to_grant), own_rule.then_some(target)].into_iter().flatten();
+        let grant = self.flags_for(name, paths, disk).filter(|_| !self.is_final(target));
+        Some(Denial { operation, target: target.to_string(), rule: decision.reason.to_string(), grant })
+    }
+
+    /// The grant makes one writable tree of the folder that holds both ends, and of the way down to each.
+    fn crossing_denial(&self, from: &AbsPath, to: &AbsPath, is_link: bool, disk: &dyn Disk) -> Option<Denial> {
+        let origin = |path: &AbsPath| self.rules.deciding(path).map(|rule| &rule.origin);
+        let is_private =
+            |path| matches!(origin(path), Some(Origin::PrivateTemp | Origin::PrivateCache | Origin::PrivateGit));
+        let source = if is_link { Attempt::Change(from.clone()) } else { Attempt::Replace(from.clone()) };
+        let denial = match self.denial(&source, disk).or_else(|| self.denial(&Attempt::Replace(to.clone()), disk)) {
+            Some(denial) => denial,
+            // Package managers try a link to learn whether they must copy.
+            None if [from, to].iter().any(|end| origin(end) == Some(&Origin::PrivateCache)) => return None,
+            None => Denial {
+                operation: Operation::Write,
+                target: to.to_string(),
+                rule: format!("{from} is under another writable root, so it can only be copied there"),
+                grant: None,
+            },
+        };
+        let top = from.ancestors().find(|folder| to.parent().is_some_and(|up| up.starts_with(folder)))?;
+        let ways = [from, to].into_iter().flat_map(|end| end.ancestors().chain([end.clone()]));
+        let is_narrowed = |path: &AbsPath| self.rules.at(path).is_some_and(|rule| rule.access < Access::Write);
+        let mut paths: BTreeSet<_> = ways.filter(|path| path.starts_with(&top) && is_narrowed(path)).collect();
+        paths.extend((self.decide(&top).access < Access::Write || is_private(&top)).then(|| top.clone()));
+        let is_fixed = [from, to].into_iter().any(|end| self.is_final(end) || is_private(end));
+        Some(Denial {
+            grant: self.flags_for("--write", &paths, disk).filter(|flags| !is_fixed && !flags.is_empty()),
+            ..denial
+        })
+    }
+
+    /// `None` unless every path can be granted.
+    fn flags_for<'a>(
+        &self,
+        name: &str,
+        paths: impl IntoIterator<Item = &'a AbsPath>,
+        disk: &dyn Disk,
+    ) -> Option<Vec<String>> {
         let grantable =
             |path: &&AbsPath| !self.is_final(path) && !matches!(disk.node(path), Node::Missing | Node::Link(_));
-        let flags: Option<Vec<_>> = paths.map(|path| flag(name, Some(path).filter(grantable)?)).collect();
-        let grant = flags.filter(|_| !self.is_final(target)).map(|flags| flags.concat());
-        Some(Denial { operation, target: target.to_string(), rule: decision.reason.to_string(), grant })
+        let flags = paths.into_iter().map(|path| flag(name, Some(path).filter(grantable)?));
+        Some(flags.collect::<Option<Vec<_>>>()?.concat())
     }
 
     /// Whether the user has denied `path`, or nothing can lift its rule.
@@ -191,6 +261,10 @@ mod tests {
         AbsPath::parse(Os::Linux, text).unwrap()
     }
 
+    fn link(from: &str, to: &str) -> Attempt {
+        Attempt::Crossing { from: path(from), to: path(to), is_link: true }
+    }
+
     fn explain(attempt: &Attempt) -> Option<Denial> {
         let mut disk = MemoryDisk::default();
         for file in ["/ws/.git/config", "/home/.netrc", "/out/file", "/home/.cache/hedgerow/x"] {
@@ -213,6 +287,9 @@ mod tests {
             (Attempt::Replace(path("/home/.netrc")), Some("--write /home --write /home/.netrc")),
             (Attempt::Connect(([127, 0, 0, 1], 5432).into()), Some("--host-port 5432")),
             (Attempt::Replace(path("/ws/.codex")), None),
+            (link("/ws/.git/config", "/ws/new"), Some("--write /ws/.git")),
+            (link("/home/.netrc", "/home/new"), Some("--write /home --write /home/.netrc")),
+            (link("/home/.cache/hedgerow/x", "/ws/new"), None),
             (Attempt::Read(path("/home/.cache/hedgerow/x")), None),
         ] {
             let grant = explain(&attempt).unwrap().grant.map(|flags| flags.join(" "));
@@ -234,5 +311,8 @@ mod tests {
         assert!(!attempts.overflowed);
         attempts.record(numbered(Attempts::LIMIT));
         assert!(attempts.overflowed && attempts.in_order.len() == Attempts::LIMIT);
+        attempts.withdraw(&numbered(0));
+        attempts.record(numbered(Attempts::LIMIT + 1));
+        assert!(attempts.overflowed && attempts.in_order[0] == numbered(1));
     }
 }

@@ -49,7 +49,8 @@ fn rights(access: Access) -> Rights {
 /// The rules for init, and so for the broker: a second wall, should it ever be talked into something.
 pub fn for_broker(layout: &Layout, ruleset: &Ruleset) -> Result<()> {
     let allow = |path: &[u8], rights| unless_unreachable(handle(path).and_then(|at| ruleset.allow(at, rights)));
-    allow(b"/", rights(layout.access(&AbsPath::unix_root())))?;
+    let writes_all = layout.access(&AbsPath::unix_root()) == Access::Write;
+    allow(b"/", if writes_all { Rights::WRITE } else { Rights::READ_AND_LINK })?;
     allow(b"/proc", Rights::WRITE_CONTENT)?;
     allow(b"/dev", Rights::WRITE_CONTENT)?;
     allow(b"/dev/shm", Rights::WRITE)?;
@@ -155,13 +156,14 @@ impl Granted {
         path.ancestors().chain([path.clone()]).any(|folder| rustix::fs::lstat(folder.as_bytes()).map_or(true, has_rule))
     }
 
-    /// Whether a folder at or above `path` has a rule, and is where it was at launch.
-    pub fn has_folder_over(&self, path: &AbsPath, wanted: Access) -> bool {
+    /// What the rules give at `path`, of the folders at or above it that are where they were at launch.
+    pub fn over(&self, path: &AbsPath) -> Access {
         let path = path.as_bytes();
-        let ends = (1..path.len()).filter(|&end| path[end] == b'/').chain([path.len()]);
-        ends.map(|end| &path[..end]).any(|folder| {
-            let rule = self.folders.get(folder).filter(|(_, access)| *access >= wanted);
-            rule.is_some_and(|(inode, _)| rustix::fs::lstat(folder).is_ok_and(|now| identity(&now) == *inode))
-        })
+        // A deeper rule is made only where it gives more.
+        let ends = (1..path.len()).filter(|&end| path[end] == b'/').chain([path.len()]).rev();
+        let rules = ends.filter_map(|end| self.folders.get_key_value(&path[..end]));
+        let mut kept =
+            rules.filter(|(folder, (inode, _))| rustix::fs::lstat(*folder).is_ok_and(|now| identity(&now) == *inode));
+        kept.next().map_or(Access::Deny, |(_, (_, access))| *access)
     }
 }

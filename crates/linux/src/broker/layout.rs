@@ -69,6 +69,8 @@ pub struct Layout {
     pins: BTreeSet<AbsPath>,
     /// What the globs matched at launch, and the folders that could not be searched for matches.
     pub matches: BTreeSet<AbsPath>,
+    /// If so, any new name could be hidden.
+    pub has_globs: bool,
 }
 
 impl Layout {
@@ -85,7 +87,8 @@ impl Layout {
         for name in ["dev", "proc"] {
             root.add(&AbsPath::unix_root().join(name), Access::Deny);
         }
-        Self { policy, outer, root, pins, matches }
+        let has_globs = !policy.globs.is_empty() || outer.as_ref().is_some_and(|outer| outer.has_globs);
+        Self { policy, outer, root, pins, matches, has_globs }
     }
 
     pub fn zone(&self, path: &AbsPath) -> Zone {

@@ -19,6 +19,7 @@ mod layout;
 mod links;
 mod nesting;
 mod processes;
+mod report;
 mod resolve;
 mod serving;
 mod sockets;
@@ -38,6 +39,7 @@ use grants::Granted;
 use hedgerow_policy::{AbsPath, Access, Attempt, Attempts, Policy};
 use layout::Layout;
 use nesting::Layers;
+pub use report::denials;
 use serde::{Deserialize, Serialize};
 pub(crate) use serving::Serving;
 use sockets::{Ledger, Sockets};
@@ -120,6 +122,10 @@ impl Run {
         if self.duties.watches {
             lock(&self.attempts).record(attempt);
         }
+    }
+
+    fn withdraw(&self, attempt: &Attempt) {
+        lock(&self.attempts).withdraw(attempt);
     }
 
     fn is_stream(&self, status: &rustix::fs::Stat, wanted: Access) -> bool {

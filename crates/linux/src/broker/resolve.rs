@@ -2,9 +2,10 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use hedgerow_policy::{AbsPath, Os};
+use hedgerow_policy::{AbsPath, Disk, Os, RealDisk};
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, fstatfs, openat, readlinkat, statat,
+    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat, StatxFlags, fstat, fstatfs, openat, readlinkat, statat,
+    statx,
 };
 use rustix::io::{Errno, Result};
 
@@ -40,22 +41,14 @@ pub struct Entry {
     pub path: AbsPath,
 }
 
-/// Where a path leads if there is no link on the way.
-#[derive(Debug)]
-pub struct Written {
-    pub path: AbsPath,
-    text: Vec<u8>,
-}
-
-impl Written {
-    /// Whether there is no link on the way, as far as the path exists.
-    pub fn has_no_link(&self, follow: bool) -> bool {
-        matches!(open_directly(CWD, &self.text, follow, ResolveFlags::NO_SYMLINKS), Ok(_) | Err(Errno::NOENT))
-    }
-}
-
 pub fn open_directly(start: impl AsFd, text: &[u8], follow: bool, limits: ResolveFlags) -> Result<OwnedFd> {
     rustix::fs::openat2(start, text, if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW }, Mode::empty(), limits)
+}
+
+/// The way to a path's last name, and that name with any final slashes. The root has no name.
+pub fn split_last_name(text: &[u8]) -> (&[u8], &[u8]) {
+    let Some(last) = text.iter().rposition(|&byte| byte != b'/') else { return (text, &[]) };
+    text.split_at(text[..last].iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1))
 }
 
 pub fn is_in_proc(handle: &OwnedFd) -> Result<bool> {
@@ -82,6 +75,16 @@ pub fn identity(status: &Stat) -> (u64, u64) {
     (status.st_dev, status.st_ino)
 }
 
+/// The mount that holds `name` in `start`, or `start` itself if the name is empty.
+pub fn mount_of(start: impl AsFd, name: &[u8]) -> Result<u64> {
+    Ok(statx(start, name, AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW, StatxFlags::MNT_ID)?.stx_mnt_id)
+}
+
+/// Neither a link nor a rename can go from one mount to another.
+pub fn share_a_mount(one: &OwnedFd, other: &OwnedFd) -> Result<bool> {
+    Ok(mount_of(one, b"")? == mount_of(other, b"")?)
+}
+
 impl Object {
     pub fn new(handle: OwnedFd) -> Result<Self> {
         Ok(Self { status: fstat(&handle)?, handle })
@@ -89,6 +92,11 @@ impl Object {
 
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.status.st_mode)
+    }
+
+    /// A file from `memfd_create` looks as if it had been deleted from `/`.
+    pub fn is_in_memory(&self, path: &AbsPath) -> bool {
+        self.status.st_nlink == 0 && path.as_bytes().starts_with(b"/memfd:")
     }
 
     /// For a deleted file, the path that it had.
@@ -110,6 +118,11 @@ impl Entry {
     /// The name without final slashes, with which the kernel would follow a link.
     pub fn bare_name(&self) -> &[u8] {
         self.name.split(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    /// Whether a folder there could be removed or replaced, as far as its entries go.
+    pub fn holds_nothing(&self) -> bool {
+        RealDisk.list(&self.path).is_empty()
     }
 
     pub fn status(&self) -> Result<Stat> {
@@ -145,16 +158,13 @@ impl Given<'_> {
         Ok(entry)
     }
 
-    /// The absolute path as written. Nothing may be done for the caller on the strength of it.
-    pub fn as_written(&self) -> Option<Written> {
-        let text = match self.text.first()? {
-            b'/' => self.text.to_vec(),
-            _ => {
-                let start = links::read(self.caller.thread, self.folder).ok()?;
-                [Some(&start[..]).filter(|start| !start.ends_with(b" (deleted)"))?, b"/", self.text].concat()
-            }
-        };
-        Some(Written { path: AbsPath::parse(Os::Linux, &text)?, text })
+    /// The absolute path as written, which may hold links, `.` and `..`.
+    pub fn as_written(&self) -> Option<Vec<u8>> {
+        if *self.text.first()? == b'/' {
+            return Some(self.text.to_vec());
+        }
+        let start = links::read(self.caller.thread, self.folder).ok()?;
+        (start.starts_with(b"/") && !start.ends_with(b" (deleted)")).then(|| [&start, &b"/"[..], self.text].concat())
     }
 
     fn walk(&self) -> Walk<'_> {
@@ -179,10 +189,10 @@ impl Walk<'_> {
     }
 
     fn entry(&mut self, start: Option<OwnedFd>, text: &[u8]) -> Result<Entry> {
-        let Some(last) = text.iter().rposition(|&byte| byte != b'/') else {
+        let (folder, name) = split_last_name(text);
+        if name.is_empty() {
             return Entry::new(self.open(None, b"/", true)?, b".");
-        };
-        let (folder, name) = text.split_at(text[..last].iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
+        }
         match start {
             Some(start) if folder.is_empty() => Entry::new(start, name),
             start => Entry::new(self.open(start, folder, true)?, name),

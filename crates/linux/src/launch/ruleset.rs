@@ -33,6 +33,8 @@ impl Rights {
     /// Changing what files hold, but not which files there are.
     pub const WRITE_CONTENT: Self = Self(Self::READ.0 | WRITE_FILE | TRUNCATE);
     pub const WRITE: Self = Self(Self::WRITE_CONTENT.0 | CHANGE_ENTRIES);
+    /// The second right lets a file be linked from there, but only to where it gains no right.
+    pub const READ_AND_LINK: Self = Self(Self::READ.0 | 1 << 13);
     const OF_FILES: u64 = READ_FILE | WRITE_FILE | TRUNCATE | RESOLVE_UNIX;
 }
 

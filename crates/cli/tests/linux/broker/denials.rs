@@ -43,9 +43,109 @@ fn each_denial_is_found_once_and_its_grant_lifts_it() {
             let [denial] = &report["denials"].as_array().unwrap()[..] else { panic!("{host} {line}: {report:#}") };
             assert_eq!((&denial["operation"], &denial["target"]), (&json!(operation), &json!(target)), "{host}");
             assert_eq!((&report["denials_complete"], &report["exit_code"]), (&json!(true), &json!(0)));
-            let grant: Vec<_> = denial["grant"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
-            run(&fixture, host, &grant.join(" "), &line);
+            run(&fixture, host, &words(&denial["grant"]).join(" "), &line);
         }
+    }
+}
+
+/// One call each, where `ln` and `mv` would try more.
+const CALLS: &str = r#"call() { python3 -SBc "import os, socket, sys; $1(*sys.argv[2:])" "$@"; }"#;
+
+fn words(grant: &Value) -> Vec<&str> {
+    grant.as_array().into_iter().flatten().map(|word| word.as_str().unwrap()).collect()
+}
+
+/// `line` must fail with one denial, of `target`, and succeed with that denial's grant. Returns the grant.
+#[track_caller]
+fn lifted(fixture: &Fixture, host: &str, flags: &str, line: &str, target: &str) -> String {
+    let report = report(fixture, host, flags, &format!("{CALLS}; if ({line}) 2>/dev/null; then exit 1; fi"));
+    let [denial] = &report["denials"].as_array().unwrap()[..] else { panic!("{host} {line}: {report:#}") };
+    assert_eq!(denial["target"], json!(fixture.path(target)), "{host} {line}");
+    let grant = words(&denial["grant"]).join(" ");
+    run(fixture, host, &format!("{flags} {grant}"), &format!("{CALLS}; {line}"));
+    grant.replace(fixture.path("").to_str().unwrap().trim_end_matches('/'), "ROOT")
+}
+
+#[test]
+fn a_refused_link_or_rename_gets_a_grant_that_lifts_it() {
+    for host in [PLAIN, CONTAINER] {
+        let fixture = Fixture::new();
+        fixture.outside("mkdir .git ~/.aws; touch own .git/config ~/.netrc ~/.aws/key $OUTSIDE/{file,moved}");
+        // In the namespace tier, both ends must come to lie on one mount.
+        for (line, target, with_mounts, with_broker) in [
+            ("ln ../outside/file a", "outside/file", "--write ROOT", "--write ROOT/outside/file"),
+            ("ln .git/config b", "ws/.git/config", "--write ROOT/ws/.git", "--write ROOT/ws/.git/config"),
+            ("ln ~/.netrc c", "home/.netrc", "--write ROOT --write ROOT/home/.netrc", "--write ROOT/home/.netrc"),
+            ("ln ~/.aws/key d", "home/.aws/key", "--write ROOT --write ROOT/home/.aws", "--write ROOT/home/.aws/key"),
+            ("ln own ../outside/e", "outside/e", "--write ROOT", "--write ROOT/outside"),
+            ("call os.rename ../outside/moved f", "outside/moved", "--write ROOT", "--write ROOT/outside"),
+            ("mv own ../outside", "outside/own", "--write ROOT/outside", "--write ROOT/outside"),
+        ] {
+            let expected = if host == PLAIN { with_mounts } else { with_broker };
+            assert_eq!(lifted(&fixture, host, "", line, target), expected, "{host} {line}");
+        }
+        let denials = &report(&fixture, host, "--deny ../outside/file", "! ln ../outside/file g")["denials"];
+        assert!(
+            denials[0]["target"] == json!(fixture.path("outside/file")) && denials[0]["grant"].is_null(),
+            "{denials:#}"
+        );
+    }
+}
+
+#[test]
+fn a_move_between_writable_roots_is_a_denial_only_if_the_tool_gives_up() {
+    let (fixture, flags) = (Fixture::new(), "--write ../outside");
+    fixture.outside("touch a b; mkdir c");
+    assert_eq!(report(&fixture, PLAIN, flags, "mv b c ../outside; touch /tmp/d; mv /tmp/d .")["denials"], json!([]));
+    assert_eq!(lifted(&fixture, PLAIN, flags, "ln a ../outside/a", "outside/a"), "--write ROOT");
+}
+
+#[test]
+fn a_link_that_would_fail_anyway_is_no_denial() {
+    for host in [PLAIN, CONTAINER] {
+        let fixture = Fixture::new();
+        fixture.outside("touch own $OUTSIDE/file; mkdir ~/.aws");
+        let pairs = "'../outside a' '../outside/file own' '../outside/absent a' '../home/.aws/absent a' '/sys/kernel/uevent_seqnum a'";
+        let script = format!("{CALLS}; for pair in {pairs}; do if call os.link $pair 2>&-; then exit 1; fi; done");
+        assert_eq!(report(&fixture, host, "", &script)["denials"], json!([]), "{host}");
+        fixture.outside(&script);
+    }
+}
+
+#[test]
+fn what_is_tried_behind_a_mask_is_found() {
+    for host in [PLAIN, CONTAINER] {
+        let fixture = Fixture::new();
+        fixture.outside(
+            "mkdir -p ~/.aws/in; touch ~/.aws/{key,old,moved}; cp /bin/true ~/.aws/tool; ln -s ~/.aws/key link",
+        );
+        let _server = UnixListener::bind(fixture.path("home/.aws/s")).unwrap();
+        for (line, target) in [
+            ("cat link", "home/.aws/key"),
+            ("call os.unlink ~/.aws/old", "home/.aws/old"),
+            ("call os.utime ~/.aws/key", "home/.aws/key"),
+            ("mkdir ~/.aws/in/new", "home/.aws/in/new"),
+            ("env ~/.aws/tool", "home/.aws/tool"),
+        ] {
+            lifted(&fixture, host, "", line, target);
+        }
+        let script = format!(
+            "{CALLS}; ! call 'socket.socket(1).connect' ~/.aws/s; ! call os.unlink ~/.aws/absent; ! mkdir ~/.aws/a/b"
+        );
+        let report = report(&fixture, host, "", &script);
+        let [denial] = &report["denials"].as_array().unwrap()[..] else { panic!("{host}: {report:#}") };
+        assert_eq!((&denial["operation"], &denial["target"]), (&json!("connect"), &json!(fixture.path("home/.aws/s"))));
+    }
+}
+
+#[test]
+fn a_hosts_socket_in_tmp_is_found() {
+    let (fixture, folder) = (Fixture::new(), tempfile::tempdir_in("/tmp").unwrap());
+    let socket = folder.path().join("s");
+    let _server = UnixListener::bind(&socket).unwrap();
+    let socket = socket.to_str().unwrap();
+    for host in [PLAIN, CONTAINER] {
+        lifted(&fixture, host, "", &format!("call 'socket.socket(1).connect' {socket}"), socket);
     }
 }
 
@@ -87,6 +187,11 @@ fn a_folder_that_cannot_be_moved_is_explained() {
         assert!(denial["rule"].as_str().unwrap().contains("cannot be moved"), "{denial}");
         fixture.outside("mv a b");
     }
+    let fixture = Fixture::new();
+    fixture.outside("mkdir app src; touch app/.env");
+    let denials =
+        &report(&fixture, CONTAINER, "--deny '**/.env'", &format!("{CALLS}; ! call os.rename app src/app"))["denials"];
+    assert_eq!(denials[0]["target"], json!(fixture.path("ws/app")));
 }
 
 #[test]

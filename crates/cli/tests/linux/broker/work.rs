@@ -48,6 +48,20 @@ fn a_folder_that_is_replaced_during_a_run_stays_writable() {
 }
 
 #[test]
+fn a_folder_that_was_just_used_can_become_a_link() {
+    let fixture = Fixture::new();
+    fixture.outside("mkdir -p old/a old/b target");
+    let script = r#"python3 -SBc 'if 1:
+        import os
+        def use(folder): open(folder + "/file", "w").close(); os.unlink(folder + "/file")
+        use("old/a"); os.rmdir("old/a"); os.symlink("/proc/self", "old/a"); open("old/a/status")
+        os.symlink("..", "old/up"); use("old/b"); os.rmdir("old/b"); os.rename("old/up", "old/b"); use("old/b")
+        use("target"); os.rmdir("target"); os.mkdir("target"); use("target")
+        print("done")'"#;
+    assert_eq!(run(&fixture, CONTAINER, "", script), "done\n");
+}
+
+#[test]
 fn pipelines_and_make_survive_a_storm_of_signals() {
     let fixture = Fixture::new();
     let script = r#"printf 'all: $(shell seq -f %%g.out 150)\n%%.out:\n\t@echo $@ | cat | cat >$@\n' >Makefile; make -j16

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use hedgerow_linux::launch::{self, Brief, Exit, Launch, Sandbox, Start, Supervised};
 use hedgerow_linux::{Host, Plan, resolver_files, scan};
-use hedgerow_policy::{Guarantee, Guarantees, Policy, RealDisk, Variables};
+use hedgerow_policy::{Guarantee, Guarantees, Policy, Variables};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::failure::setup_error;
@@ -149,7 +149,7 @@ fn start_of(job: &Job, variables: Variables) -> Start {
 
 fn ending(policy: &Policy, relay: &Relay, exit: &Exit) -> Ending {
     if let Some(attempts) = &exit.attempts {
-        relay.note_watched(|| (policy.denials(attempts, &RealDisk), !attempts.overflowed));
+        relay.note_watched(|| (hedgerow_linux::denials(policy, attempts), !attempts.overflowed));
     }
     Ending { status: ExitStatus::from_raw(exit.wait_status), timed_out: exit.timed_out, limit_hit: exit.limit_hit }
 }

@@ -35,7 +35,7 @@ impl Files {
         if flags & !(libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH) != 0 {
             return Err(Errno::INVAL);
         }
-        let object = name.object(caller, flags)?;
+        let object = self.find(caller, name, flags, Attempt::Change)?;
         // What has no name left, or never had one, is nobody else's concern.
         if let Some(path) = object.path()?.filter(|_| object.status.st_nlink > 0)
             && self.access(&path) < Access::Write

@@ -2,21 +2,27 @@
 //! otherwise carried out here. In the namespace tier the mounts enforce, and this only watches.
 
 mod change;
+mod crossings;
 mod entries;
+mod execute;
+mod moves;
 mod open;
 mod shared_memory;
 mod shortcut;
 mod terminals;
 mod umask;
+pub mod watch;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use change::{Change, Times};
-use hedgerow_policy::{AbsPath, Access, Attempt, Reason};
-use rustix::fs::{Access as Permission, Mode};
+use hedgerow_policy::{AbsPath, Access, Attempt};
+use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 pub use shared_memory::SharedMemory;
+use shortcut::Folders;
 use umask::Umasks;
 
 use super::caller::{Answer, Caller, Reply};
@@ -42,17 +48,12 @@ impl Name {
         Given { caller, folder: self.folder, text }
     }
 
-    fn entry(self, caller: &Caller) -> Result<Entry> {
-        self.given(caller, &self.read(caller)?).entry()
-    }
-
     /// Obeys `AT_EMPTY_PATH` and `AT_SYMLINK_NOFOLLOW`.
-    fn object(self, caller: &Caller, flags: i32) -> Result<Object> {
-        let text = self.read(caller)?;
+    fn object(self, caller: &Caller, text: &[u8], flags: i32) -> Result<Object> {
         if text.is_empty() && (self.address.is_none() || flags & libc::AT_EMPTY_PATH != 0) {
             return Object::new(caller.handle(self.folder)?);
         }
-        self.given(caller, &text).object(flags & libc::AT_SYMLINK_NOFOLLOW == 0)
+        self.given(caller, text).object(flags & libc::AT_SYMLINK_NOFOLLOW == 0)
     }
 }
 
@@ -62,11 +63,15 @@ pub struct Files {
     /// `None` in the namespace tier.
     granted: Option<Granted>,
     umasks: RefCell<Umasks>,
+    folders: RefCell<Folders>,
+    /// The links and renames that the mounts have stopped, by the name that each would have made.
+    crossings: RefCell<HashMap<AbsPath, Attempt>>,
 }
 
 impl Files {
     pub fn new(run: Arc<Run>, granted: Option<Granted>) -> Self {
-        Self { umasks: Umasks::new(run.duties.enforces).into(), run, granted }
+        let (folders, crossings) = Default::default();
+        Self { umasks: Umasks::new(run.duties.enforces).into(), run, granted, folders, crossings }
     }
 
     pub fn note_umask(&mut self, caller: &Caller, umask: i32) -> Answer {
@@ -76,8 +81,7 @@ impl Files {
 
     /// The kernel applies it, since a default ACL overrides it.
     pub fn adopt_umask(&self, caller: &Caller) -> Result<()> {
-        rustix::process::umask(Mode::from_raw_mode(self.umasks.borrow_mut().of(caller.thread)?));
-        Ok(())
+        self.umasks.borrow_mut().of(caller.thread).map(umask::adopt)
     }
 
     fn only_watches(&self) -> bool {
@@ -106,19 +110,16 @@ impl Files {
         }
     }
 
-    /// Masks cover what a glob matched at launch. A later match is not stopped, so it is no denial.
-    fn mounts_allow(&self, attempt: &Attempt) -> bool {
-        let (path, wants) = match attempt {
-            Attempt::Read(path) => (path, Permission::READ_OK),
-            Attempt::Change(path) | Attempt::Replace(path) => (path, Permission::WRITE_OK),
-            _ => return false,
-        };
-        let ask = |path: &AbsPath| rustix::fs::access(path.as_bytes(), wants);
-        matches!(self.run.layout.policy.decide(path).reason, Reason::Glob(_))
-            && match ask(path) {
-                Err(Errno::NOENT) => path.parent().is_some_and(|folder| ask(&folder).is_ok()),
-                answer => answer.is_ok(),
-            }
+    /// What `name` leads to. `attempt` is what the call would be if a mask were in the way.
+    fn find(&self, caller: &Caller, name: Name, flags: i32, attempt: fn(AbsPath) -> Attempt) -> Result<Object> {
+        let text = name.read(caller)?;
+        let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+        name.object(caller, &text, flags).inspect_err(|_| self.note_unseen(name.given(caller, &text), follows, attempt))
+    }
+
+    /// The place for a name that the call makes.
+    pub fn find_new(&self, given: Given<'_>) -> Result<Entry> {
+        given.entry().inspect_err(|_| self.note_unseen_folder(given))
     }
 
     /// Whether `entry` may be created, removed or replaced.
@@ -142,10 +143,31 @@ impl Files {
         }
     }
 
+    /// As [`Files::check_free`], for a call that cannot use what is there.
+    fn check_new(&self, entry: &Entry) -> Result<()> {
+        // In the namespace tier, a folder that holds a protected name is there only to be in the way.
+        if self.only_watches() && self.is_reserved(entry) { self.check_entry(entry) } else { self.check_free(entry) }
+    }
+
+    /// A pinned name stays a folder, even one that is missing. It is no denial if the call would fail anyway.
+    fn check_unpinned(&self, entry: &Entry, would_work: impl FnOnce() -> bool) -> Result<()> {
+        if !self.run.layout.is_pinned(&entry.path) {
+            return Ok(());
+        }
+        if would_work() {
+            self.record(Attempt::Move(entry.path.clone()));
+        }
+        Err(Errno::BUSY)
+    }
+
+    fn check_unpinned_new(&self, entry: &Entry) -> Result<()> {
+        let is_free = || entry.status().is_err();
+        self.check_unpinned(entry, is_free).map_err(|errno| if is_free() { errno } else { Errno::EXIST })
+    }
+
     /// Whether the kernel would let the caller create or remove `entry` itself.
     fn kernel_allows(&self, entry: &Entry) -> bool {
-        let covers =
-            |granted: &Granted| entry.path.parent().is_some_and(|up| granted.has_folder_over(&up, Access::Write));
+        let covers = |granted: &Granted| entry.path.parent().is_some_and(|up| granted.over(&up) == Access::Write);
         self.granted.as_ref().is_none_or(covers)
     }
 

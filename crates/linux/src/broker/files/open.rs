@@ -1,4 +1,4 @@
-//! `open` and `execve`.
+//! `open`, and `access`, which asks what it would do.
 
 use std::os::fd::OwnedFd;
 
@@ -6,7 +6,7 @@ use hedgerow_policy::{AbsPath, Access, Attempt, Node, Reason};
 use rustix::fs::{CWD, FileType, MemfdFlags, Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 
-use super::shortcut::Use;
+use super::shortcut::{Shortcut, Use};
 use super::{Files, Name, mode, terminals};
 use crate::broker::caller::{Answer, Caller, Reply, int};
 use crate::broker::layout::Zone;
@@ -58,24 +58,43 @@ impl Files {
             // The kernel refuses this, with an error that depends on the rest of the path.
             return request.leave_to_kernel();
         }
-        let how = Use::Open { wants: request.wants(), may_create: request.flags.contains(OFlags::CREATE) };
-        if request.may_continue() && self.kernel_suffices(given, how) {
-            return Ok(Reply::Continue);
+        let (may_create, must_create) =
+            (request.flags.contains(OFlags::CREATE), request.flags.contains(OFlags::CREATE | OFlags::EXCL));
+        let follows = !must_create && !request.flags.contains(OFlags::NOFOLLOW);
+        if may_create {
+            self.note_fallback(given);
         }
-        if request.flags.contains(OFlags::CREATE | OFlags::EXCL) {
-            return self.create(caller, &given.entry()?, request);
+        match self.shortcut(given, Use { wants: request.wants(), changes_folder: may_create, follows }) {
+            Some(Shortcut::Kernel) if request.may_continue() => return Ok(Reply::Continue),
+            Some(Shortcut::Broker(place)) => {
+                self.adopt_umask(caller)?;
+                // Whatever goes wrong, the long way finds the right answer.
+                if let Ok(file) = place.create(request.flags, request.mode) {
+                    return Ok(request.hand_over(file));
+                }
+            }
+            _ => {}
+        }
+        if must_create {
+            return self.create(caller, &self.find_new(given)?, request);
         }
         for _ in 0..TRIES {
-            match given.object(!request.flags.contains(OFlags::NOFOLLOW)) {
+            let errno = match given.object(follows) {
                 Ok(object) => return self.open_existing(caller, object, request),
-                Err(Errno::NOENT) if request.flags.contains(OFlags::CREATE) => {
-                    let entry = given.entry_behind_links().inspect_err(|_| self.note_unseen(given, request))?;
-                    match self.create(caller, &entry, request) {
-                        Err(Errno::EXIST) => {}
-                        answer => return answer,
-                    }
-                }
-                Err(errno) => return Err(errno).inspect_err(|_| self.note_unseen(given, request)),
+                Err(errno) => errno,
+            };
+            self.note_unseen(
+                given,
+                follows,
+                if request.wants() == Access::Write { Attempt::Change } else { Attempt::Read },
+            );
+            if !may_create {
+                return Err(errno);
+            }
+            let entry = if errno == Errno::NOENT { given.entry_behind_links() } else { Err(errno) };
+            match self.create(caller, &entry.inspect_err(|_| self.note_unseen_folder(given))?, request) {
+                Err(Errno::EXIST) => {}
+                answer => return answer,
             }
         }
         Err(Errno::AGAIN)
@@ -88,14 +107,6 @@ impl Files {
             Ok(Reply::Continue)
         } else {
             self.open(caller, name, int(flags), int(bits))
-        }
-    }
-
-    /// Behind a mask, a path leads nowhere. Whether the host has such a file is seen later, from outside.
-    fn note_unseen(&self, given: Given<'_>, request: Request) {
-        let path = self.only_watches().then(|| given.as_written()).flatten().map(|written| written.path);
-        if let Some(path) = path.filter(|path| self.access(path) == Access::Deny) {
-            self.record(if request.wants() == Access::Write { Attempt::Replace(path) } else { Attempt::Read(path) });
         }
     }
 
@@ -123,7 +134,7 @@ impl Files {
             _ if request.flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR),
             _ => {}
         }
-        let Some(path) = object.path()?.filter(|path| !is_in_memory(&object, path)) else {
+        let Some(path) = object.path()?.filter(|path| !object.is_in_memory(path)) else {
             return request.leave_to_kernel();
         };
         if self.run.is_stream(&object.status, wants) {
@@ -141,7 +152,7 @@ impl Files {
                 if let Err(errno) = self.check_open(&path, wants) {
                     return self.stand_in(&path, request).unwrap_or(Err(errno));
                 }
-                if (has_rule || granted.has_folder_over(&path, wants)) && request.may_continue() {
+                if (has_rule || granted.over(&path) >= wants) && request.may_continue() {
                     return Ok(Reply::Continue);
                 }
                 // A second mount of `/proc` would show the broker's own memory.
@@ -156,7 +167,7 @@ impl Files {
         request.reopen(object)
     }
 
-    fn check_open(&self, path: &AbsPath, wants: Access) -> Result<()> {
+    pub(super) fn check_open(&self, path: &AbsPath, wants: Access) -> Result<()> {
         match wants {
             _ if self.access(path) >= wants => Ok(()),
             Access::Write => self.refuse(Attempt::Change(path.clone())),
@@ -183,48 +194,15 @@ impl Files {
 
     /// `access(W_OK)`, by which tools choose where to write. Landlock does not govern it, and it gives nothing away.
     pub fn ask_to_write(&self, caller: &Caller, name: Name, flags: i32) -> Answer {
-        let object = name.object(caller, flags)?;
+        let object = name.object(caller, &name.read(caller)?, flags)?;
         let is_read_only = |path: AbsPath| match self.run.layout.zone(&path) {
             Zone::Devices => false,
             Zone::Processes => process_in(&path).is_none(),
-            _ => self.access(&path) < Access::Write && !is_in_memory(&object, &path),
+            _ => self.access(&path) < Access::Write && !object.is_in_memory(&path),
         };
         let is_refused = !self.run.is_stream(&object.status, Access::Write) && object.path()?.is_some_and(is_read_only);
         if is_refused { Err(Errno::ACCESS) } else { Ok(Reply::Continue) }
     }
-
-    /// Landlock decides, since only the caller can execute. The broker sees to it that an allowed program has a rule.
-    pub fn execute(&mut self, caller: &Caller, name: Name, flags: i32) -> Answer {
-        let _ = self.prepare_program(caller, name, flags);
-        Ok(Reply::Continue)
-    }
-
-    fn prepare_program(&mut self, caller: &Caller, name: Name, flags: i32) -> Result<()> {
-        if !self.run.duties.watches && self.granted.as_ref().is_none_or(|granted| granted.spares.is_empty()) {
-            return Ok(());
-        }
-        let program = name.object(caller, flags)?;
-        let path = program.path()?.filter(|path| !is_in_memory(&program, path)).ok_or(Errno::NOENT)?;
-        self.check_open(&path, Access::Read)?;
-        let is_program = program.kind().is_file() && program.status.st_mode & 0o111 != 0;
-        let lacks_rule = self.granted.as_ref().is_some_and(|granted| {
-            !granted.has_file(&program.status, Access::Read) && !granted.has_folder_over(&path, Access::Read)
-        });
-        if is_program && lacks_rule && self.access(&path) == Access::Write {
-            let entry = Given { caller, folder: libc::AT_FDCWD, text: path.as_bytes() }.entry()?;
-            self.check_entry(&entry)?;
-            if let Some(granted) = &mut self.granted {
-                let copy = granted.spares.replace(&program, &entry)?;
-                granted.add_file(&copy, Access::Read);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A file from `memfd_create` looks as if it had been deleted from `/`.
-fn is_in_memory(object: &Object, path: &AbsPath) -> bool {
-    object.status.st_nlink == 0 && path.as_bytes().starts_with(b"/memfd:")
 }
 
 /// Landlock grants nothing here, because a rule on `/proc` would show every process's command line.

@@ -1,14 +1,25 @@
 //! Callers' umasks. Reading one from `/proc` costs more than the rest of a call, so they are remembered.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use rustix::fs::Mode;
 use rustix::io::Result;
 
 use crate::broker::tree::Status;
 
 /// Too short for a thread's ID to come round again.
 const LIFETIME: Duration = Duration::from_millis(20);
+
+thread_local!(static ADOPTED: Cell<Option<u32>> = const { Cell::new(None) });
+
+/// Makes it the broker's own. Nothing else in init changes that.
+pub fn adopt(umask: u32) {
+    if ADOPTED.replace(Some(umask)) != Some(umask) {
+        rustix::process::umask(Mode::from_raw_mode(umask));
+    }
+}
 
 #[derive(Debug)]
 pub struct Umasks {

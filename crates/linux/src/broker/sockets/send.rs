@@ -165,6 +165,10 @@ fn deliver(
     flags: i32,
     result: impl Fn(&Caller, i64) -> Result<i64> + Send + 'static,
 ) -> Answer {
+    // Its address has not been judged. Programs fall back to `connect`.
+    if flags & libc::MSG_FASTOPEN != 0 && socket.is_inet() {
+        return Err(Errno::OPNOTSUPP);
+    }
     let first_try = message.send(&socket, flags | libc::MSG_DONTWAIT);
     let is_unfinished = first_try.map_or_else(|errno| errno == Errno::AGAIN, |sent| sent < message.data.len());
     let (caller, raises_signal) =

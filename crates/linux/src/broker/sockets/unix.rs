@@ -12,7 +12,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::ledger::Claim;
 use super::{Destination, Socket, Sockets, family_of, tables};
 use crate::broker::caller::Caller;
-use crate::broker::files::Files;
+use crate::broker::files::{Files, watch};
 use crate::broker::resolve::{Entry, Given, Object, by_handle, identity};
 use crate::broker::sys::socket;
 use crate::launch::ruleset::{Rights, Ruleset};
@@ -62,7 +62,7 @@ impl Sockets {
                 return Ok(());
             }
         };
-        let entry = Given { caller, folder: libc::AT_FDCWD, text }.entry()?;
+        let entry = files.find_new(Given { caller, folder: libc::AT_FDCWD, text })?;
         if entry.status().is_ok() {
             return Err(Errno::ADDRINUSE);
         }
@@ -124,7 +124,10 @@ impl Sockets {
 
     pub(super) fn judge_unix(&self, caller: &Caller, socket: &Socket, address: Vec<u8>) -> Result<Destination> {
         match parse(&address)? {
-            Name::Path(text) => self.judge_file(Given { caller, folder: libc::AT_FDCWD, text }.object(true)?),
+            Name::Path(text) => {
+                let given = Given { caller, folder: libc::AT_FDCWD, text };
+                self.judge_file(given.object(true).inspect_err(|_| watch::note_unseen_socket(&self.run, given))?)
+            }
             Name::Abstract(name) => {
                 // A network namespace has abstract names of its own.
                 let is_private = !self.run.duties.enforces && !self.run.layout.policy.network.is_open();
