@@ -63,9 +63,9 @@ impl Child {
 
     /// Waits that long at most for the command to end, after which reading its output never waits.
     /// Where that is not so, it returns false at once.
-    #[cfg_attr(not(target_os = "linux"), allow(unused_variables, reason = "only Linux has such an end"))]
+    #[cfg_attr(not(unix), allow(unused_variables, reason = "only Unix has such an end"))]
     pub fn output_ends_within(&self, patience: std::time::Duration) -> bool {
-        #[cfg(target_os = "linux")]
+        #[cfg(unix)]
         if let (Some(notice), Ok(patience)) = (self.running.end_notice(), patience.try_into()) {
             use rustix::event::{PollFd, PollFlags, poll};
             return poll(&mut [PollFd::new(&notice, PollFlags::IN)], Some(&patience)) == Ok(1);

@@ -27,7 +27,7 @@ impl ChildOutput {
     }
 
     /// Waits for output or for the command's end. In the second case, returns how much the pipe holds.
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     fn wait(&self) -> io::Result<Option<u64>> {
         use rustix::event::{PollFd, PollFlags, poll};
         let Some(notice) = self.running.end_notice() else { return Ok(None) };
@@ -36,7 +36,7 @@ impl ChildOutput {
         Ok((!sources[0].revents().is_empty()).then(|| rustix::io::ioctl_fionread(&self.pipe)).transpose()?)
     }
 
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(unix))]
     fn wait(&self) -> io::Result<Option<u64>> {
         Ok(None)
     }

@@ -309,9 +309,13 @@ fn an_empty_workspace_can_be_cloned_into_when_the_protected_names_are_granted() 
 fn a_login_shell_that_resets_its_path_commits() {
     let fixture = Fixture::new();
     repository(&fixture);
-    fixture.outside("echo PATH=/usr/bin:/bin >~/.profile");
-    inside(&fixture, "bash -lc 'git commit -qm login --allow-empty'");
-    assert_eq!(subjects(&fixture, "@"), "login first");
+    fixture.outside("mkdir ~/zsh; echo ZDOTDIR=~/zsh >~/.zshenv");
+    // The second is what macOS does.
+    for path in ["/usr/bin:/bin", "/usr/bin:/bin:$PATH"] {
+        fixture.outside(&format!("echo 'PATH={path}; said=profile' | tee ~/.profile ~/zsh/.zprofile"));
+        inside(&fixture, "for shell in bash zsh; do $shell -lc 'git commit -qm $said --allow-empty'; done");
+    }
+    assert_eq!(subjects(&fixture, "@"), "profile profile profile profile first");
 }
 
 #[test]

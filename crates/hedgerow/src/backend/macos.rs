@@ -4,23 +4,30 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::BorrowedFd;
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use hedgerow_macos::launch::{self, Refusal};
 use hedgerow_macos::{Facts, Plan, SANDBOX_EXEC};
 use hedgerow_policy::{Guarantees, RealDisk};
-use hedgerow_proxy::{Credentials, Entrance};
+use hedgerow_proxy::{Credentials, Entrance, RunningProxy};
 
 use super::{Ending, Job, Running, plain};
 use crate::error::{FREE_RESOURCES, Step};
+use crate::mutex::lock;
 use crate::{Error, Result};
 
 pub(super) fn spawn(job: &Job, streams: [File; 3]) -> Result<(Arc<dyn Running>, Guarantees)> {
     let (run, command, guarantees) = Run::prepare(job)?;
-    let process = plain::spawn_tree(command, streams, job.timeout).map_err(launcher_error)?;
-    Ok((Arc::new(Started { run, process }), guarantees))
+    Ok((Arc::new(Started::new(run, command, streams)?), guarantees))
+}
+
+/// Whether what the command leaves running may stay. It must have no access that its session lacks.
+fn may_linger(job: &Job) -> bool {
+    let can_ask = job.host_asker.is_some() && job.policy.network.list().is_some();
+    job.session.as_ref().is_some_and(|member| !member.has_own_grant && !can_ask)
 }
 
 pub(super) fn run_in_place(job: &Job) -> Result<(Ending, Guarantees)> {
@@ -60,8 +67,12 @@ struct Run {
     job: Job,
     plan: Plan,
     log_tag: Option<u64>,
+    /// Reading the log is slow, and a session watches every command.
+    explains_success: bool,
     started: Instant,
     refusal: OnceLock<Option<Refusal>>,
+    /// A proxy that lasts as long as what the command leaves running, so that nothing else can take its port.
+    lasting_proxy: Mutex<Option<Arc<RunningProxy>>>,
 }
 
 impl Run {
@@ -72,7 +83,7 @@ impl Run {
             .map_err(|cause| Job::exec_error(&job.program, cause))?;
         let log_tag = job.watches.then(|| RandomState::new().hash_one(std::process::id()));
         let mut facts = Facts { log_tag, ..super::seatbelt_facts(&job.policy) };
-        let mut variables = job.variables.clone();
+        let (mut variables, mut lasting_proxy) = (job.variables.clone(), None);
         if job.policy.network.list().is_some() {
             // Every program on the machine can reach the listener, so only this command is told the password.
             let credentials = Credentials::random().step("start the proxy", FREE_RESOURCES)?;
@@ -80,15 +91,21 @@ impl Run {
             let port = listener.local_addr().step("start the proxy", FREE_RESOURCES)?.port();
             let is_direct = !job.policy.network.publish.is_empty();
             (facts.proxy_port, variables) = (Some(port), job.variables_for_proxy(port, Some(&credentials), is_direct));
-            job.relay.start(job.proxy()?.credentials(credentials), vec![Entrance::Proxy(listener)])?;
+            let (proxy, entrances) = (job.proxy()?.credentials(credentials), vec![Entrance::Proxy(listener)]);
+            match may_linger(job) {
+                true => lasting_proxy = Some(job.relay.start_lasting(proxy, entrances)?),
+                false => job.relay.start(proxy, entrances)?,
+            }
         }
         let plan = Plan::new(&job.policy, &facts)?;
         let argv = [&job.program].into_iter().chain(&job.arguments).cloned();
         let mut command =
             launch::command(&plan, launch::loader_prefix(&job.program, &variables).into_iter().chain(argv));
         command.env_clear().envs(variables).current_dir(job.cwd.to_host());
+        let (started, refusal, lasting_proxy) = (Instant::now(), OnceLock::new(), Mutex::new(lasting_proxy));
+        let explains_success = job.session.is_none();
         Ok((
-            Self { job: job.clone(), plan, log_tag, started: Instant::now(), refusal: OnceLock::new() },
+            Self { job: job.clone(), plan, log_tag, explains_success, started, refusal, lasting_proxy },
             command,
             guarantees,
         ))
@@ -103,7 +120,7 @@ impl Run {
                 remedy: (*remedy).into(),
             });
         }
-        if let Some(tag) = self.log_tag {
+        if let Some(tag) = self.log_tag.filter(|_| self.explains_success || !ending.status.success()) {
             let attempts = || hedgerow_macos::log::attempts(tag, self.started.elapsed());
             self.job.relay.note_watched(|| (self.job.policy.denials(&attempts(), &RealDisk), false));
         }
@@ -115,6 +132,21 @@ impl Run {
 struct Started {
     run: Run,
     process: Arc<dyn Running>,
+}
+
+impl Started {
+    fn new(mut run: Run, command: Command, streams: [File; 3]) -> Result<Self> {
+        let spawn = if may_linger(&run.job) { plain::spawn_lingering } else { plain::spawn_tree };
+        let process = spawn(command, streams, run.job.timeout).map_err(launcher_error)?;
+        // The session holds this, and could never be dropped if this held the session.
+        (run.job.session, run.job.host_asker, run.job.git) = (None, None, None);
+        Ok(Self { run, process })
+    }
+
+    fn close_proxy_if_unused(&self) {
+        let proxy = lock(&self.run.lasting_proxy).take_if(|_| !self.process.has_processes());
+        proxy.and_then(Arc::into_inner).map(RunningProxy::finish);
+    }
 }
 
 impl Running for Started {
@@ -131,11 +163,26 @@ impl Running for Started {
     }
 
     fn wait(&self) -> Result<Ending> {
-        self.run.finish(self.process.wait()?)
+        let ending = self.process.wait()?;
+        self.close_proxy_if_unused();
+        self.run.finish(ending)
     }
 
     fn has_ended(&self) -> bool {
         self.process.has_ended()
+    }
+
+    fn has_processes(&self) -> bool {
+        self.process.has_processes()
+    }
+
+    fn end_all(&self) {
+        self.process.end_all();
+        self.close_proxy_if_unused();
+    }
+
+    fn end_notice(&self) -> Option<BorrowedFd<'_>> {
+        self.process.end_notice()
     }
 }
 
@@ -149,29 +196,101 @@ mod tests {
     use hedgerow_policy::{Os, Permissions};
 
     use super::*;
-    use crate::Manager;
+    use crate::{ChildOutput, Manager, Session};
 
-    /// Runs what the back end would have `sandbox-exec` run, as it would: in its place. Reads the output to its end,
-    /// which comes only when no process holds the pipe.
-    fn run_without_seatbelt(permissions: Permissions, line: &str, timeout: Option<Duration>) -> (Ending, String) {
-        let [workspace, home] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let variables = [("HOME".into(), home.path().into()), ("PATH".into(), "/usr/bin:/bin".into())];
-        let mut manager = Manager::with_environment(workspace.path(), permissions, variables).unwrap();
-        Arc::make_mut(&mut manager.site).os = Os::Macos;
-        let job = Job::prepare(manager.command("sh").args(["-c", line]), None).unwrap();
+    struct Mac {
+        manager: Manager,
+        _folders: [tempfile::TempDir; 2],
+    }
+
+    impl Mac {
+        fn new(permissions: Permissions) -> Self {
+            let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+            let variables = [("HOME".into(), folders[1].path().into()), ("PATH".into(), "/usr/bin:/bin".into())];
+            let mut manager = Manager::with_environment(folders[0].path(), permissions, variables).unwrap();
+            Arc::make_mut(&mut manager.site).os = Os::Macos;
+            Self { manager, _folders: folders }
+        }
+    }
+
+    /// Starts what the back end would have `sandbox-exec` run, as it would: in its place. Also returns its output.
+    fn start_without_seatbelt(command: &crate::Command) -> (Arc<dyn Running>, File) {
+        let job = Job::prepare(command, None).unwrap();
         let (run, launcher, _) = Run::prepare(&job).unwrap();
         assert_eq!(launcher.get_program(), SANDBOX_EXEC);
 
         let mut argv = launcher.get_args().skip_while(|word| *word != "--").skip(1);
         let mut command = Command::new(argv.next().unwrap());
         command.args(argv).env_clear().envs(launcher.get_envs().map(|(name, value)| (name, value.unwrap())));
-        let (mut reader, writer) = pipe().unwrap();
+        let (reader, writer) = pipe().unwrap();
         let streams =
             [File::open("/dev/null").unwrap(), OwnedFd::from(writer).into(), File::create("/dev/null").unwrap()];
-        let started = Started { run, process: plain::spawn_tree(command, streams, timeout).unwrap() };
-        let (ending, mut printed) = (started.wait().unwrap(), String::new());
-        reader.read_to_string(&mut printed).unwrap();
-        (ending, printed)
+        let started = Arc::new(Started::new(run, command, streams).unwrap());
+        job.session.inspect(|member| member.runs.add(vec![job.program], started.clone(), None));
+        (started, OwnedFd::from(reader).into())
+    }
+
+    /// A bare pipe ends only when no process holds it.
+    fn read_all(mut output: impl Read) -> String {
+        let mut printed = String::new();
+        output.read_to_string(&mut printed).unwrap();
+        printed
+    }
+
+    fn run_without_seatbelt(permissions: Permissions, line: &str, timeout: Option<Duration>) -> (Ending, String) {
+        let mac = Mac::new(permissions);
+        let mut command = mac.manager.command("sh");
+        command.args(["-c", line]).timeout = timeout;
+        let (started, output) = start_without_seatbelt(&command);
+        (started.wait().unwrap(), read_all(output))
+    }
+
+    const SERVER: &str = "(sleep 30; echo survived) & echo $HTTPS_PROXY";
+
+    #[test]
+    fn what_a_sessions_command_leaves_stays_with_its_proxy_until_it_is_stopped_or_the_session_ends() {
+        let mut permissions = Permissions::default();
+        permissions.network.allow = Some(Vec::new());
+        let mac = Mac::new(permissions);
+        let mut session = Session::new(mac.manager.clone());
+        let [(first, first_pipe, port), (second, second_pipe, _)] = [(); 2].map(|()| {
+            let (started, pipe) = start_without_seatbelt(session.command("sh").unwrap().args(["-c", SERVER]));
+            let mut output = ChildOutput::new(pipe, started.clone());
+            let (later, sink) = std::io::pipe().unwrap();
+            output.send_later_output_to(sink);
+            let port: u16 = read_all(output).trim().rsplit(':').next().unwrap().parse().unwrap();
+            assert!(started.wait().unwrap().status.success());
+            // As dropping a `Child` does.
+            started.kill();
+            (started, later, port)
+        });
+        let listed = |session: &Session| Vec::from_iter(session.live_commands().iter().map(|it| (it.id, it.has_ended)));
+        assert_eq!(listed(&session), [(first.id(), true), (second.id(), true)]);
+        assert!(std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok());
+
+        assert!(session.stop(first.id()));
+        assert_eq!((read_all(first_pipe), listed(&session)), (String::new(), vec![(second.id(), true)]));
+        drop(session);
+        assert_eq!((read_all(second_pipe), second.has_processes()), (String::new(), false));
+    }
+
+    #[test]
+    fn nothing_stays_of_a_command_that_is_killed_times_out_or_has_a_grant_of_its_own() {
+        let mac = Mac::new(Permissions::default());
+        let mut session = Session::new(mac.manager.clone());
+        let line = format!("trap '' TERM; {SERVER}; trap - TERM; [ $0 = exit ] || wait");
+        for ending in ["kill", "timeout", "exit"] {
+            let mut command = session.command("sh").unwrap();
+            command.args(["-c", &line, ending]).timeout = (ending == "timeout").then(|| Duration::from_millis(200));
+            command.session.as_mut().unwrap().has_own_grant = ending == "exit";
+            let (started, mut output) = start_without_seatbelt(&command);
+            if ending == "kill" {
+                output.read_exact(&mut [0]).unwrap();
+                started.kill();
+            }
+            assert_eq!(started.wait().unwrap().timed_out, ending == "timeout");
+            assert_eq!((session.live_commands(), read_all(output).trim()), (Vec::new(), ""), "{ending}");
+        }
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Chooses the back end, and hands it a job.
 
 mod job;
+#[cfg(unix)]
+mod lingering;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
 #[cfg(unix)]
@@ -75,7 +77,7 @@ pub(crate) trait Running: fmt::Debug + Send + Sync {
     }
 
     /// Readable once the command has ended, where its output can stay open longer.
-    #[cfg(target_os = "linux")]
+    #[cfg(unix)]
     fn end_notice(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
         None
     }

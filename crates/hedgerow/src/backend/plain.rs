@@ -60,6 +60,19 @@ pub(super) fn spawn_tree(command: Command, streams: [File; 3], timeout: Option<D
     start_on(command, streams, timeout, group)
 }
 
+/// As [`spawn_tree`], but what the command leaves in its group when it ends by itself stays until it is stopped.
+#[cfg(unix)]
+pub(super) fn spawn_lingering(
+    command: Command,
+    streams: [File; 3],
+    timeout: Option<Duration>,
+) -> Result<Arc<dyn Running>> {
+    match Group::for_tree(&streams[0]) {
+        Group::Swept => Ok(super::lingering::Lingering::start(start_on(command, streams, timeout, Group::Own)?)?),
+        group => start_on(command, streams, timeout, group),
+    }
+}
+
 fn start_on(
     mut command: Command,
     [input, output, error]: [File; 3],

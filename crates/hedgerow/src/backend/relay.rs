@@ -31,7 +31,7 @@ pub(crate) struct Relay(Mutex<(Option<Source>, Refusals)>, OnceLock<(Vec<Denial>
 enum Source {
     Own(RunningProxy),
     /// A session's proxy, and what it has refused since the command started.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only on Linux do commands share a proxy"))]
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only on Unix does a proxy outlast its command"))]
     Shared(Weak<RunningProxy>, Arc<Mutex<Refusals>>),
 }
 
@@ -55,6 +55,17 @@ impl Relay {
         let running = proxy.serve(entrances).step("start the proxy", FREE_RESOURCES)?;
         lock(&self.0).0 = Some(Source::Own(running));
         Ok(())
+    }
+
+    /// As [`Self::start`], but the proxy is the caller's to stop.
+    #[cfg(unix)]
+    pub fn start_lasting(&self, proxy: Proxy, entrances: Vec<Entrance>) -> Result<Arc<RunningProxy>> {
+        let record = Arc::<Mutex<Refusals>>::default();
+        let noted = record.clone();
+        let running = proxy.witness(move |refusal| lock(&noted).record(refusal)).serve(entrances);
+        let running = Arc::new(running.step("start the proxy", FREE_RESOURCES)?);
+        lock(&self.0).0 = Some(Source::Shared(Arc::downgrade(&running), record));
+        Ok(running)
     }
 
     /// Stops the proxy once the command has ended, and adds its refusals to `outcome`. May be called again.

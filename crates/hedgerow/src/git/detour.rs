@@ -8,7 +8,10 @@ use hedgerow_policy::git::{Detour, GitFolder};
 use super::config::INCLUDES;
 use super::folder::Folder;
 
-const START_UP: &[u8] = br#"[[ :$PATH: == *:"${BASH_SOURCE%/*}":* ]] || PATH=${BASH_SOURCE%/*}:$PATH"#;
+/// A login shell sets `PATH` anew or, on macOS, puts the system's folders first.
+const FOR_BASH: &[u8] = br#"[[ $PATH == "${BASH_SOURCE%/*}":* ]] || PATH=${BASH_SOURCE%/*}:$PATH"#;
+const FOR_ZSH: &[u8] = include_bytes!("detour.zsh");
+const ZSH_FILES: [&str; 5] = [".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout"];
 
 pub(super) fn furnish(detour: &Detour, folders: &[GitFolder], git: &AbsPath) -> io::Result<()> {
     let Some(own) = folders.iter().find(|folder| folder.is_checked_out) else { return Ok(()) };
@@ -47,8 +50,10 @@ pub(super) fn furnish(detour: &Detour, folders: &[GitFolder], git: &AbsPath) -> 
     let script = [b"#!/bin/sh\n".to_vec(), assignments.collect(), include_bytes!("detour.sh").to_vec()].concat();
     std::fs::create_dir_all(detour.programs.to_host())?;
     let programs = Folder { breaks_locks: true, ..Folder::open(&detour.programs)? };
-    if programs.read(Detour::START_UP)?.as_deref() != Some(START_UP) {
-        programs.write(Detour::START_UP, START_UP)?;
+    for (name, content) in ZSH_FILES.map(|name| (name, FOR_ZSH)).into_iter().chain([(Detour::START_UP, FOR_BASH)]) {
+        if programs.read(name)?.as_deref() != Some(content) {
+            programs.write(name, content)?;
+        }
     }
     if programs.read("git")?.as_ref() != Some(&script) {
         let lock = programs.lock("git")?;

@@ -23,6 +23,11 @@ impl Policy {
             let start_up = programs.join(Detour::START_UP).as_bytes().to_os_str_lossy().into_owned();
             self.variables.entry("BASH_ENV".into()).or_insert(start_up);
         }
+        // Zsh has no such file, so ours stand in for the user's, and read those.
+        let ours = programs.as_bytes().to_os_str_lossy().into_owned();
+        let users = self.variables.insert("ZDOTDIR".into(), ours).unwrap_or_default();
+        // In a run within a run, the outer one has noted the user's.
+        self.variables.entry("HEDGEROW_ZDOTDIR".into()).or_insert(users);
 
         let mut includes = Vec::new();
         let own_config = links.follow_from(&top.common, b"config");
