@@ -130,11 +130,24 @@ impl Policy {
         self.rules.rules()
     }
 
-    /// The rules that change the access, parents first. Rules that a glob overrides are left out.
+    /// The rules that change the access, parents first. Those that a glob makes needless are left out.
     pub fn boundaries(&self) -> impl Iterator<Item = Boundary<'_>> {
-        let changes =
-            |(rule, above): &(&Rule, Access)| rule.access != *above && self.globs.covering(&rule.path).is_none();
+        let changes = |(rule, above): &(&Rule, Access)| rule.access != *above && self.is_needed(rule, *above);
         self.rules.walk().filter(changes).map(|(rule, above)| Boundary { rule, above })
+    }
+
+    /// Some back ends bind only the files that a glob matches at launch. There it takes the rule to keep a name from
+    /// being created.
+    fn is_needed(&self, rule: &Rule, above: Access) -> bool {
+        (rule.access, above) == (Access::Deny, Access::Write) || self.globs.covering(&rule.path).is_none()
+    }
+
+    /// Makes each read-only rule that a glob overrides say what holds there.
+    pub(crate) fn hide_overridden_rules(&mut self) {
+        let is_overridden = |rule: &&Rule| rule.access == Access::Read && self.globs.covering(&rule.path).is_some();
+        for rule in self.rules.rules().filter(is_overridden).cloned().collect::<Vec<_>>() {
+            self.rules.set(Rule { access: Access::Deny, ..rule });
+        }
     }
 
     /// The writable folders above `path` whose renaming would move it away from its rule, nearest first.
@@ -148,7 +161,7 @@ impl Policy {
         let opened = self.rules.walk().filter(|(rule, above)| rule.access == Access::Write && *above < Access::Write);
         let narrowed = opened
             .flat_map(|(writable, _)| self.rules.walk_in(&writable.path))
-            .filter(|(rule, above)| rule.access < *above && self.globs.covering(&rule.path).is_none());
+            .filter(|(rule, above)| rule.access < *above && self.is_needed(rule, *above));
         let mut pinned: BTreeSet<_> = narrowed.flat_map(|(rule, _)| self.movable_ancestors(&rule.path)).collect();
         pinned.extend(self.globs.iter().flat_map(|glob| self.movable_ancestors(&glob.base.join("*"))));
         pinned

@@ -69,6 +69,15 @@ fn protected_names_cannot_be_created_changed_or_moved() {
 }
 
 #[test]
+fn a_glob_that_matches_a_guarded_name_does_not_let_it_be_created() {
+    as_each_user(|fixture| {
+        fixture.assert_stopped(&["--deny", "**/.c*"], "mkdir -p .claude; echo x >.claude/f");
+        let flags = ["--deny", "a/b.key", "--deny", "**/*.key"];
+        fixture.assert_stopped(&flags, "mkdir -p a; mv a moved; mkdir -p a; echo x >a/b.key");
+    });
+}
+
+#[test]
 fn what_a_protected_name_points_to_is_protected_too() {
     as_each_user(|fixture| {
         fixture

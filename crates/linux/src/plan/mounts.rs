@@ -37,11 +37,12 @@ pub(super) fn plan(policy: &Policy, matches: &[GlobMatch], replaced: &[(AbsPath,
     }
     wanted.retain(|(path, ..)| !is_below_match(path, matches));
     wanted.sort_by_key(|(path, ..)| *path);
-    // Of two for one path, the later stays.
+    // Of two for one path, the later stays. A match may be another run's placeholder, so it must still be reserved.
     wanted.dedup_by(|later, earlier| {
         let is_same = later.0 == earlier.0;
         if is_same {
             std::mem::swap(later, earlier);
+            earlier.2 = if may_need_reserving(later.2) { &Node::Folder } else { earlier.2 };
         }
         is_same
     });

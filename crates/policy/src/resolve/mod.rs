@@ -46,6 +46,9 @@ impl Policy {
         if permissions.layers().all(|layer| layer.git) {
             policy.add_private_git(site, disk)?;
         }
+        if !policy.globs.is_empty() {
+            policy.hide_overridden_rules();
+        }
         Ok(policy)
     }
 
