@@ -89,8 +89,8 @@ impl Disk for TimedDisk {
         self.ask(|| RealDisk.list(folder))
     }
 
-    fn entries(&self, folder: &AbsPath) -> Vec<(Vec<u8>, Node)> {
-        self.ask(|| RealDisk.entries(folder))
+    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
+        self.ask(|| RealDisk.links_in(folder))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{Child, ChildOutput, Manager, Outcome, Output, Result, Stdio};
 
 /// A command to run under a [`Manager`]'s permissions, built like [`std::process::Command`].
 ///
-/// The policy is resolved anew for each start, so it always fits the files as they are.
+/// Each start gets a policy that fits the files as they are then.
 #[derive(Debug)]
 pub struct Command {
     pub(crate) manager: Manager,

@@ -1,6 +1,7 @@
 //! The executable that supervises a command, so that the embedding program is never forked.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hedgerow_policy::{AbsPath, Access, Policy, Site};
@@ -30,7 +31,8 @@ pub fn init() {
 
 /// This program's own executable, if it has called [`init`].
 pub(crate) fn own_executable() -> Option<PathBuf> {
-    SERVES_AS_HELPER.load(Ordering::Relaxed).then(std::env::current_exe)?.ok()
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    SERVES_AS_HELPER.load(Ordering::Relaxed).then(|| PATH.clone())?
 }
 
 #[derive(Clone, Debug)]

@@ -24,6 +24,7 @@ mod error;
 pub mod explain;
 mod git;
 mod helper;
+mod last_policy;
 mod lock_in;
 mod manager;
 mod mutex;

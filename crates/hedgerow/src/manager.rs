@@ -2,10 +2,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hedgerow_linux::Scanner;
 use hedgerow_policy::{AbsPath, Permissions, Policy, RealDisk, Site};
 
 use crate::helper::Helper;
+use crate::last_policy::LastPolicy;
 use crate::{Backend, Command, Result, site};
 
 /// One workspace and the permissions that its commands get. It is cheap to clone.
@@ -14,7 +14,16 @@ pub struct Manager {
     pub(crate) permissions: Arc<Permissions>,
     pub(crate) site: Arc<Site>,
     helper: Option<PathBuf>,
-    pub(crate) scanner: Option<Arc<Scanner>>,
+    /// Only a session has one.
+    pub(crate) memory: Option<Arc<Memory>>,
+}
+
+/// What spares a session's next command from repeating the last one's work.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    #[cfg(target_os = "linux")]
+    pub scanner: hedgerow_linux::Scanner,
+    policy: LastPolicy,
 }
 
 impl Manager {
@@ -30,7 +39,7 @@ impl Manager {
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
         let site = site::of_this_host(workspace.as_ref(), variables)?;
-        Ok(Self { permissions: Arc::new(permissions.into()), site: Arc::new(site), helper: None, scanner: None })
+        Ok(Self { permissions: Arc::new(permissions.into()), site: Arc::new(site), helper: None, memory: None })
     }
 
     /// The same workspace with other permissions.
@@ -57,6 +66,14 @@ impl Manager {
     /// The rules that a command started now would get.
     pub fn policy(&self) -> Result<Policy> {
         Ok(Policy::resolve(&self.permissions, &self.site, &RealDisk)?)
+    }
+
+    /// The same for the site of one command.
+    pub(crate) fn policy_at(&self, site: &Site) -> Result<Arc<Policy>> {
+        Ok(match &self.memory {
+            Some(memory) => memory.policy.resolve(&self.permissions, site, &RealDisk)?,
+            None => Arc::new(Policy::resolve(&self.permissions, site, &RealDisk)?),
+        })
     }
 
     /// Whether the permissions call for a sandbox. It does not depend on the host.

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind, Read};
-use std::path::PathBuf;
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -31,16 +30,13 @@ pub trait Disk {
     fn node(&self, path: &AbsPath) -> Node;
     /// The start of a regular file.
     fn read_small(&self, path: &AbsPath) -> Option<Vec<u8>>;
-    /// The names in a folder; none if it cannot be listed.
+    /// The names in a folder; none if it cannot be listed whole.
     fn list(&self, folder: &AbsPath) -> Vec<Vec<u8>>;
 
-    /// As `list`, with what each name is.
-    fn entries(&self, folder: &AbsPath) -> Vec<(Vec<u8>, Node)> {
-        let with_node = |name: Vec<u8>| {
-            let node = self.node(&folder.join(&name));
-            (name, node)
-        };
-        self.list(folder).into_iter().map(with_node).collect()
+    /// Those of the names that are symbolic links.
+    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
+        let is_link = |name: &Vec<u8>| matches!(self.node(&folder.join(name)), Node::Link(_));
+        self.list(folder).into_iter().filter(is_link).collect()
     }
 }
 
@@ -51,7 +47,22 @@ pub struct RealDisk;
 impl Disk for RealDisk {
     fn node(&self, path: &AbsPath) -> Node {
         let path = path.to_host();
-        node_of(fs::symlink_metadata(&path).map(|found| found.file_type()), || fs::read_link(&path))
+        let found = fs::symlink_metadata(&path).and_then(|found| {
+            Ok(match found.file_type() {
+                kind if kind.is_symlink() => {
+                    Node::Link(fs::read_link(&path)?.into_os_string().into_encoded_bytes().into())
+                }
+                kind if kind.is_dir() => Node::Folder,
+                kind if kind.is_file() => Node::File,
+                _ => Node::Special,
+            })
+        });
+        found.unwrap_or_else(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::InvalidInput => {
+                Node::Missing
+            }
+            _ => Node::Unknown,
+        })
     }
 
     fn read_small(&self, path: &AbsPath) -> Option<Vec<u8>> {
@@ -63,35 +74,19 @@ impl Disk for RealDisk {
     }
 
     fn list(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        listing(folder).map(|entry| entry.file_name().into_encoded_bytes()).collect()
+        names_in(folder, |_| true)
     }
 
     /// The listing itself says what most entries are.
-    fn entries(&self, folder: &AbsPath) -> Vec<(Vec<u8>, Node)> {
-        let node = |entry: &fs::DirEntry| node_of(entry.file_type(), || fs::read_link(entry.path()));
-        listing(folder).map(|entry| (entry.file_name().into_encoded_bytes(), node(&entry))).collect()
+    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
+        names_in(folder, |entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
     }
 }
 
-fn listing(folder: &AbsPath) -> impl Iterator<Item = fs::DirEntry> {
-    fs::read_dir(folder.to_host()).into_iter().flatten().flatten()
-}
-
-fn node_of(kind: io::Result<fs::FileType>, read_link: impl FnOnce() -> io::Result<PathBuf>) -> Node {
-    let found = kind.and_then(|kind| {
-        Ok(match kind {
-            _ if kind.is_symlink() => Node::Link(read_link()?.into_os_string().into_encoded_bytes().into()),
-            _ if kind.is_dir() => Node::Folder,
-            _ if kind.is_file() => Node::File,
-            _ => Node::Special,
-        })
-    });
-    found.unwrap_or_else(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::InvalidInput => {
-            Node::Missing
-        }
-        _ => Node::Unknown,
-    })
+fn names_in(folder: &AbsPath, is_wanted: fn(&fs::DirEntry) -> bool) -> Vec<Vec<u8>> {
+    let entries = fs::read_dir(folder.to_host()).into_iter().flatten();
+    let wanted = entries.filter(|entry| entry.as_ref().map_or(true, is_wanted));
+    wanted.map(|entry| Ok(entry?.file_name().into_encoded_bytes())).collect::<io::Result<_>>().unwrap_or_default()
 }
 
 /// A file system given as data: for another OS's policy, and for tests.

@@ -1,4 +1,5 @@
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -129,10 +130,11 @@ impl RuleTree {
         }
     }
 
-    /// Removes the rules at and below `path`.
-    pub fn clear(&mut self, path: &AbsPath) {
-        if let Some(branch) = self.branch(path) {
-            Arc::make_mut(&mut self.branches)[branch] = Branch::default();
+    /// Removes the rules below `folder`, but for those at and below some of its `entries`.
+    pub fn keep_entries(&mut self, folder: &AbsPath, entries: &BTreeSet<AbsPath>) {
+        let kept: Vec<_> = entries.iter().filter_map(|entry| self.branch(entry)).collect();
+        if let Some(branch) = self.branch(folder) {
+            Arc::make_mut(&mut self.branches)[branch].children.retain(|child| kept.contains(&child.branch));
         }
     }
 

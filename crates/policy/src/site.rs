@@ -1,7 +1,7 @@
 use crate::{AbsPath, Os, Variables};
 
 /// The facts about one host and workspace that symbolic paths resolve against.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
     pub os: Os,
     /// Has no symbolic link in it.

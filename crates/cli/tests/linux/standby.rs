@@ -67,6 +67,16 @@ fn a_waiting_sandbox_leaves_the_workspace_alone_and_takes_any_stream() {
 }
 
 #[test]
+fn a_sandbox_that_turns_out_not_to_fit_leaves_nothing_behind() {
+    let fixture = Fixture::new();
+    let mut session = ready_session(&fixture);
+    // The policy is the same, and the filter is not.
+    let outcome = session.command("true").unwrap().watch_denials(false).output().unwrap().outcome;
+    assert!(outcome.success());
+    assert_eq!(fixture.list("ws"), ["a"]);
+}
+
+#[test]
 fn a_missing_path_is_not_reserved_ahead() {
     let fixture = Fixture::new();
     let mut session = ready_session(&fixture);

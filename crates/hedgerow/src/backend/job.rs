@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hedgerow_policy::{AbsPath, Guarantee, Guarantees, Permissions, Policy, RealDisk, Site, Variables, printable};
+use hedgerow_policy::{AbsPath, Guarantee, Guarantees, Permissions, Policy, Site, Variables, printable};
 
 use super::{HostAsker, Relay};
 use crate::git::PrivateGit;
@@ -18,7 +18,7 @@ pub(crate) struct Job {
     pub backend: Backend,
     pub permissions: Arc<Permissions>,
     pub site: Site,
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     pub helper: Option<Helper>,
     pub program: OsString,
     pub arguments: Vec<OsString>,
@@ -30,7 +30,10 @@ pub(crate) struct Job {
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can watch"))]
     pub watches: bool,
     #[cfg(target_os = "linux")]
-    pub scanner: Option<Arc<hedgerow_linux::Scanner>>,
+    pub memory: Option<Arc<crate::manager::Memory>>,
+    /// Why namespaces will be refused, where that is known without trying.
+    #[cfg(target_os = "linux")]
+    pub foreseen_refusal: Option<hedgerow_linux::launch::Failure>,
     #[cfg(windows)]
     pub terminal: Option<crate::TerminalSize>,
     pub session: Option<Membership>,
@@ -53,10 +56,8 @@ impl Job {
         site.needed_paths.extend(program_in_host_tmp(command, &site));
         site.can_replace_tmp &= backend == Backend::Linux;
         #[cfg(target_os = "linux")]
-        {
-            site.can_replace_tmp &= hedgerow_linux::launch::foreseen_refusal().is_none();
-        }
-        let policy = Policy::resolve(&manager.permissions, &site, &RealDisk)?;
+        let foreseen_refusal = hedgerow_linux::launch::foreseen_refusal().inspect(|_| site.can_replace_tmp = false);
+        let policy = manager.policy_at(&site)?;
         if let Some(limit) =
             policy.limits.for_back_end().filter(|_| !matches!(backend, Backend::Linux | Backend::Windows))
         {
@@ -91,7 +92,9 @@ impl Job {
             host_asker: command.host_asker.clone(),
             watches: command.watches,
             #[cfg(target_os = "linux")]
-            scanner: manager.scanner.clone(),
+            memory: manager.memory.clone(),
+            #[cfg(target_os = "linux")]
+            foreseen_refusal,
             #[cfg(windows)]
             terminal: command.terminal,
             session: command.session.clone(),
@@ -104,7 +107,7 @@ impl Job {
     #[cfg(target_os = "linux")]
     pub fn with_host_tmp(&self) -> Result<Self> {
         let site = Site { can_replace_tmp: false, ..self.site.clone() };
-        let policy = Policy::resolve(&self.permissions, &site, &RealDisk)?;
+        let policy = Arc::new(Policy::resolve(&self.permissions, &site, &hedgerow_policy::RealDisk)?);
         self.git.as_ref().map_or(Ok(()), |git| git.furnish(&policy))?;
         let mut variables = self.variables.clone();
         // Those that the caller has set or removed stay so.

@@ -48,7 +48,7 @@ fn prepare(job: &Job) -> Result<(Host, Invocation, Guarantees)> {
 
 /// What a launcher would be given, and what it would enforce.
 pub(super) fn plan(job: &Job, variables: Variables, host: &Host) -> Result<(Invocation, Guarantees)> {
-    let (level, mut policy) = (super::windows_level(&job.permissions), job.policy.clone());
+    let (level, mut policy) = (super::windows_level(&job.permissions), hedgerow_policy::Policy::clone(&job.policy));
     policy.variables = variables;
     let wide = |word: &OsStr| word.encode_wide().collect();
     let argv: Vec<_> = [&job.program].into_iter().chain(&job.arguments).map(|word| wide(word)).collect();

@@ -32,7 +32,7 @@ pub fn stop_calls(duties: Duties) -> error::Result<()> {
 /// In the inner command's process: waits until it is traced.
 pub fn wait_for_tracer(init: &Channel) -> error::Result<()> {
     init.expect::<error::Result<()>>().step("wait for the inner run's tracer")?.0?;
-    init.send(&None::<Event>).step("tell init of the inner run's tracer")
+    init.send(&Event::Ready).step("tell init of the inner run's tracer")
 }
 
 /// In the inner init. The tracer is init's sibling: as a child it would be part of the run, and open to it in `/proc`.
@@ -45,7 +45,7 @@ pub fn start(command: Pid, to_command: &Channel) -> error::Result<()> {
     }
     // The tracer's report must reach the command's process before anything more from init.
     match to_command.expect().step("start the inner run's tracer")?.0 {
-        Some(Event::Failed(failure)) => Err(failure),
+        Event::Failed(failure) => Err(failure),
         _ => Ok(()),
     }
 }

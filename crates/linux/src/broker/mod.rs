@@ -52,7 +52,7 @@ use crate::{GlobMatch, Host};
 /// What the broker needs to know.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Brief {
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     /// What the policy's globs match now.
     pub matches: Vec<GlobMatch>,
     /// Whether to record what is denied.

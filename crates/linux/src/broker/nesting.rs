@@ -82,12 +82,13 @@ impl Layers {
     }
 
     /// The caller is not trusted, so nothing in `brief` may widen anything.
-    fn add(&mut self, caller: &Caller, Brief { mut policy, matches, watches, proxy }: Brief) -> Answer {
+    fn add(&mut self, caller: &Caller, Brief { policy, matches, watches, proxy }: Brief) -> Answer {
         let (within, mark) = (self.mark_of(caller.thread)?, self.last_mark.checked_sub(1).ok_or(Errno::NOSPC)?);
         let outer = self.of(caller.thread)?.run.clone();
         if proxy.is_some() && !outer.layout.policy.network.is_open() {
             return Err(Errno::NETUNREACH);
         }
+        let mut policy = Arc::unwrap_or_clone(policy);
         policy.network = policy.network.intersection(&outer.layout.policy.network);
         let layout = Layout::new(policy, &matches, Some(outer.layout.clone()));
         let duties = Duties { enforces: true, watches, ..outer.duties };

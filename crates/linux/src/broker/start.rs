@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
-use hedgerow_policy::Access;
+use hedgerow_policy::{Access, Policy};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open, set_child_subreaper};
@@ -97,9 +97,9 @@ impl<'a> Prepared<'a> {
 
     /// In init: takes the listener. The command must not start before.
     pub fn start(self, command: Pid, channel: &Channel) -> Result<Serving<'a>> {
-        let listener = match channel.receive_with::<Option<Event>>().step("receive the seccomp listener")? {
-            Some((Some(Event::Failed(failure)), _)) => return Err(failure),
-            Some((Some(Event::Narrowed { mark, sees_all }), _)) => {
+        let listener = match channel.receive_with().step("receive the seccomp listener")? {
+            Some((Event::Failed(failure), _)) => return Err(failure),
+            Some((Event::Narrowed { mark, sees_all }, _)) => {
                 if !sees_all {
                     forwarder::start(command, channel)?;
                 }
@@ -136,7 +136,7 @@ impl<'a> Prepared<'a> {
 }
 
 fn layout_of(brief: &Brief) -> Layout {
-    Layout::new(brief.policy.clone(), &brief.matches, None)
+    Layout::new(Policy::clone(&brief.policy), &brief.matches, None)
 }
 
 /// The command's Landlock domain will lie inside init's: init can read it and signal it, and not the other way round.
@@ -150,10 +150,9 @@ fn confine_init(layout: &Layout, host: Host) -> Result<()> {
     ruleset.enforce()
 }
 
-/// Sends `None`, where a failure would be sent as an [`Event`].
 fn hand_over(init: &Channel, listener: OwnedFd, number: [u32; 2]) -> io::Result<()> {
     let words = [libc::SOL_SOCKET, libc::SCM_RIGHTS, listener.as_raw_fd()].map(i32::to_ne_bytes);
     let control = [&20u64.to_ne_bytes()[..], words.as_flattened()].concat();
-    socket::send(init.as_fd(), [&[], &Channel::frame(&None::<Event>)?, &control], libc::MSG_NOSIGNAL, number)?;
+    socket::send(init.as_fd(), [&[], &Channel::frame(&Event::Ready)?, &control], libc::MSG_NOSIGNAL, number)?;
     Ok(())
 }

@@ -13,9 +13,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(super) const MOST_DESCRIPTORS: usize = 16;
+/// The bytes before each message, which say how long it is.
+const LENGTH: usize = size_of::<u32>();
 const CONTROL_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 
 /// Messages between our own processes, apart from the command's output. Nothing is read ahead, so it can be polled.
+///
+/// A message does not say what type it has, so both ends must name the same one.
 #[derive(Debug)]
 pub(crate) struct Channel(UnixStream);
 
@@ -26,8 +30,10 @@ impl Channel {
 
     /// The bytes that carry `message`.
     pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
-        let body = serde_json::to_vec(message)?;
-        Ok([&u32::try_from(body.len()).map_err(io::Error::other)?.to_ne_bytes()[..], &body].concat())
+        let mut frame = postcard::to_extend(message, vec![0; LENGTH]).map_err(io::Error::other)?;
+        let length = u32::try_from(frame.len() - LENGTH).map_err(io::Error::other)?;
+        frame[..LENGTH].copy_from_slice(&length.to_ne_bytes());
+        Ok(frame)
     }
 
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
@@ -65,7 +71,7 @@ impl Channel {
     }
 
     pub fn receive_with<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
-        let mut length = [0; 4];
+        let mut length = [0; LENGTH];
         let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let received = retry_on_intr(|| {
@@ -85,7 +91,7 @@ impl Channel {
         (&self.0).read_exact(&mut length[count..])?;
         let mut body = vec![0; u32::from_ne_bytes(length) as usize];
         (&self.0).read_exact(&mut body)?;
-        Ok(Some((serde_json::from_slice(&body)?, descriptors)))
+        Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
     }
 
     /// Tells the other end that nothing more will come, which ends its run.

@@ -1,8 +1,9 @@
 //! The command's process, from its fork to its `exec`.
 
 use std::convert::Infallible;
-use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use hedgerow_policy::Access;
 use rustix::process::{chdir, ioctl_tiocsctty, setsid};
@@ -23,9 +24,9 @@ pub(super) fn main(shared: &Shared<'_>, init: &Channel, broker: Option<&Prepared
 }
 
 fn confine_and_execute(shared: &Shared<'_>, init: &Channel, broker: Option<&Prepared<'_>>) -> Result<Infallible> {
-    let plan = &shared.sandbox.plan;
+    let plan = &shared.task.sandbox.plan;
     // The slowest steps come first: they need no mounts, and run while init makes those.
-    match &shared.network {
+    match &shared.task.network {
         Some(network) => namespaces::join_network(network)?,
         None if plan.private_network && !plan.publishes() => namespaces::enter_private_network()?,
         None => {}
@@ -39,14 +40,9 @@ fn confine_and_execute(shared: &Shared<'_>, init: &Channel, broker: Option<&Prep
     }
     filter::install()?;
     broker.map_or(Ok(()), |broker| broker.connect(init))?;
-    let prepared = shared.start.map(command_for);
+    let prepared = shared.task.start.map(command_for);
 
-    let (order, streams) = init.expect::<Order>().step("wait for the mounts")?;
-    let (start, mut command) = match (&order, shared.start.zip(prepared)) {
-        (Order::Start(start), _) => (start, command_for(start)),
-        (_, known) => known.ok_or(io::ErrorKind::InvalidData).step("learn the command")?,
-    };
-    stdio::install_received(streams)?;
+    let (_, streams) = init.expect::<Order>().step("wait for the mounts")?;
     shared.processors.iter().try_for_each(Processors::restore)?;
     if plan.host.has_namespaces && plan.root != Access::Read {
         files::enter_new_root().step("enter the new root folder")?;
@@ -54,11 +50,23 @@ fn confine_and_execute(shared: &Shared<'_>, init: &Channel, broker: Option<&Prep
     if shared.terminal.is_none() {
         // Without a session of its own, it could open the caller's terminal as /dev/tty.
         setsid().step("start a new session")?;
-        // A terminal that no session has, such as a pty that the caller made for it, becomes the command's.
-        let _ = ioctl_tiocsctty(rustix::stdio::stdin());
     }
     namespaces::drop_capabilities()?;
     shared.ruleset.enforce()?;
+
+    if let Some((start, command)) = shared.task.start.zip(prepared) {
+        return execute(shared, start, command, streams);
+    }
+    let (Order::Start(start), streams) = init.expect().step("wait for a command")? else { return Err(Failure::Stale) };
+    execute(shared, &start, command_for(&start), streams)
+}
+
+fn execute(shared: &Shared<'_>, start: &Start, mut command: Command, streams: Vec<OwnedFd>) -> Result<Infallible> {
+    stdio::install_received(streams)?;
+    if shared.terminal.is_none() {
+        // A terminal that no session has, such as a pty that the caller made for it, becomes the command's.
+        let _ = ioctl_tiocsctty(rustix::stdio::stdin());
+    }
     // The inherited working folder is on the host's mount, so this must go by path.
     chdir(start.cwd.as_bytes()).step(format_args!("enter {}", start.cwd))?;
     stdio::close_others(start).step("close inherited descriptors")?;
@@ -67,8 +75,8 @@ fn confine_and_execute(shared: &Shared<'_>, init: &Channel, broker: Option<&Prep
     Err(Failure::Exec { errno, lacks: (errno == libc::ENOENT).then(|| missing::needed_by(start)).flatten() })
 }
 
-fn command_for(start: &Start) -> std::process::Command {
-    let mut command = std::process::Command::new(&start.program);
+fn command_for(start: &Start) -> Command {
+    let mut command = Command::new(&start.program);
     command.args(&start.arguments).env_clear().envs(start.variables.iter().map(|(name, value)| (name, value)));
     command
 }

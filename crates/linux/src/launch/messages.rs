@@ -36,7 +36,9 @@ pub(super) enum Request {
 pub(crate) enum Order {
     /// The sender's share of the set-up is done.
     Go,
-    /// As `Go`, for a sandbox that stands by. The command's streams are attached.
+    /// To a sandbox that stands by: a command is coming, so make what could not be made ahead.
+    Complete,
+    /// Follows `Complete`. The command's streams are attached.
     Start(Start),
     Signal(i32),
     /// Make the command the terminal's foreground job.
@@ -52,6 +54,8 @@ pub(crate) enum Event {
         /// If not, the calls must be forwarded.
         sees_all: bool,
     },
+    /// From the command's process to init: its part of the broker's set-up is done.
+    Ready,
     Started,
     Failed(Failure),
     Stopped {

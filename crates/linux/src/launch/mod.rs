@@ -24,6 +24,7 @@ pub(crate) mod namespaces;
 mod processors;
 mod routes;
 pub(crate) mod ruleset;
+mod spare;
 mod standby;
 mod stdio;
 mod supervised;

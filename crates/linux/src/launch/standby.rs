@@ -1,6 +1,6 @@
 //! A sandbox that is built before its command is known, and the checks that keep it from being used when stale.
 //!
-//! The owner resolves the policy anew for the command, and uses the sandbox only if the plan is the same. That leaves
+//! The owner finds the policy for the files as they are now, and uses the sandbox only if the plan is the same. That leaves
 //! what can change under equal paths: the supervisor looks at the host's side of that here, and init at its mounts.
 //! Nothing is put in the workspace until the command comes.
 
@@ -54,9 +54,12 @@ impl Surroundings {
         Ok(Self { mount_changes: mount_changes.step("watch the mounts")?, stamps, were_settled })
     }
 
-    pub fn are_unchanged(&self, plan: &Plan) -> bool {
-        let mounts = poll(&mut [PollFd::new(&self.mount_changes, PollFlags::PRI)], Some(&Timespec::default()));
-        self.were_settled && mounts == Ok(0) && stamps(plan) == self.stamps
+    pub fn has_other_mounts(&self) -> bool {
+        poll(&mut [PollFd::new(&self.mount_changes, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0)
+    }
+
+    pub fn has_same_files(&self, plan: &Plan) -> bool {
+        self.were_settled && stamps(plan) == self.stamps
     }
 }
 

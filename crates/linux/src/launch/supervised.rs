@@ -67,7 +67,12 @@ impl Supervised {
         matches!(ending, Ok(None)) && !self.has_ended()
     }
 
-    /// Gives a sandbox that stands by its command.
+    /// Has a sandbox that stands by make its last guards. It then holds placeholders, so use or drop it at once.
+    pub(super) fn complete(&self) {
+        let _ = self.channel.send(&Order::Complete);
+    }
+
+    /// Gives a sandbox that has been told to complete its command.
     pub(super) fn assign(&self, start: &Start, streams: [BorrowedFd<'_>; 3]) -> Result<()> {
         self.channel.send_with(&Order::Start(start.clone()), &streams).map_err(|_| Failure::Stale)
     }

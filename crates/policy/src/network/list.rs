@@ -16,7 +16,6 @@ pub struct HostList {
     deny: Vec<HostPattern>,
     /// Further allow-lists that must agree. They stay apart because an entry's reach depends on its form: an exact
     /// name merged with a wildcard would gain private addresses that the wildcard never gave.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     limits: Vec<Vec<HostPattern>>,
 }
 

@@ -3,11 +3,13 @@
 use super::links::Followed;
 use super::{Resolver, secrets};
 use crate::rule_tree::Slot;
-use crate::{AbsPath, Access, Node, Origin, PolicyError, Rule};
+use crate::{AbsPath, Access, Node, Origin, Os, PolicyError, Rule};
 
 /// Other tools run what these hold, so a missing one must not be created either.
 const ALWAYS_PROTECTED: [&str; 5] = [".git", ".codex", ".agents", ".claude", ".hedgerow"];
 const PROTECTED_IF_PRESENT: [&str; 3] = [".mcp.json", ".vscode", ".envrc"];
+/// Asking about this many names takes as long as listing a usual folder.
+const WORTH_A_LISTING: usize = 16;
 
 impl Resolver<'_> {
     pub(super) fn hide_secrets(&mut self) {
@@ -30,6 +32,10 @@ impl Resolver<'_> {
 
     fn hide_all(&mut self, base: &AbsPath, list: &[&str]) {
         let base = self.links.follow_path(base);
+        // A launch on Linux lists these folders anyway, so a very large one costs it nothing new.
+        if self.site.os == Os::Linux && base.node == Node::Folder && list.len() >= WORTH_A_LISTING {
+            self.links.list_ahead(&base.path);
+        }
         for name in list {
             let secret = self.links.follow_from(&base, name.as_bytes());
             self.hide(secret);
@@ -50,13 +56,14 @@ impl Resolver<'_> {
 
     fn hide_ssh_keys(&mut self, home: &AbsPath) {
         let ssh = self.links.follow(home, b".ssh");
-        let folder = ssh.path.clone();
-        if !self.hide(ssh) {
+        let (folder, is_folder) = (ssh.path.clone(), ssh.node == Node::Folder);
+        if !self.hide(ssh) || !is_folder {
             return;
         }
-        for (name, node) in self.links.disk.entries(&folder) {
+        for name in self.links.disk.list(&folder) {
+            let path = folder.join(&name);
+            let node = self.links.disk.node(&path);
             if secrets::is_public_in_ssh(&name) && matches!(node, Node::File | Node::Link(_)) {
-                let path = folder.join(&name);
                 if self.rules.at(&path).is_none() {
                     self.rules.set(Rule { path, access: Access::Read, origin: Origin::PublicPartOfSecret, node });
                 }

@@ -21,15 +21,34 @@ pub(crate) type Seen = HashMap<AbsPath, Node>;
 pub(crate) struct Links<'a> {
     pub disk: &'a dyn Disk,
     seen: Seen,
+    /// Folders with all their names.
+    listed: Vec<(AbsPath, Vec<Vec<u8>>)>,
 }
 
 impl<'a> Links<'a> {
     pub fn new(disk: &'a dyn Disk) -> Self {
-        Self { disk, seen: HashMap::with_capacity(112) }
+        Self { disk, seen: HashMap::with_capacity(112), listed: Vec::new() }
     }
 
-    fn node(&mut self, path: &AbsPath) -> Node {
-        self.seen.entry(path.clone()).or_insert_with(|| self.disk.node(path)).clone()
+    /// What is at `path`, which has no link before its last name.
+    pub fn node(&mut self, path: &AbsPath) -> Node {
+        // Some file systems ignore letter case.
+        let lacks_it = |(folder, names): &(AbsPath, Vec<Vec<u8>>)| {
+            let name =
+                path.strip_prefix(folder).filter(|name| !name.is_empty() && name.is_ascii() && !name.contains(&b'/'));
+            name.is_some_and(|name| !names.iter().any(|listed| listed.eq_ignore_ascii_case(name)))
+        };
+        let ask = || if self.listed.iter().any(lacks_it) { Node::Missing } else { self.disk.node(path) };
+        self.seen.entry(path.clone()).or_insert_with(ask).clone()
+    }
+
+    /// For a real Unix folder that many missing names will be sought in: one listing rules them all out.
+    pub fn list_ahead(&mut self, folder: &AbsPath) {
+        if self.listed.iter().all(|(listed, _)| listed != folder) {
+            let names = self.disk.list(folder);
+            // It may be a folder that can be entered and not listed.
+            self.listed.extend((!names.is_empty()).then(|| (folder.clone(), names)));
+        }
     }
 
     pub fn into_seen(self) -> Seen {
@@ -58,8 +77,7 @@ impl<'a> Links<'a> {
 
     /// Each entry of the real `folder` that is a link, and where it leads.
     pub fn linked_entries(&mut self, folder: &AbsPath) -> Vec<(Vec<u8>, Followed)> {
-        let links = self.disk.entries(folder).into_iter().filter(|(_, node)| matches!(node, Node::Link(_)));
-        links.map(|(name, _)| (name.clone(), self.follow(folder, &name))).collect()
+        self.disk.links_in(folder).into_iter().map(|name| (name.clone(), self.follow(folder, &name))).collect()
     }
 
     fn walk(&mut self, at: &mut Followed, text: &[u8]) {

@@ -67,14 +67,14 @@ impl Resolver<'_> {
         let entry_of_tmp = |path: &AbsPath| Some(tmp.join(tmp.split(path.strip_prefix(&tmp)?).next()?));
         let kept: BTreeSet<_> = needed.iter().filter_map(entry_of_tmp).collect();
 
-        let is_kept = |rule: &&Rule| entry_of_tmp(&rule.path).is_some_and(|entry| kept.contains(&entry));
-        let mut rules: Vec<_> = self.rules.rules_in(&tmp).filter(is_kept).cloned().collect();
-        for path in kept.into_iter().filter(|path| self.rules.at(path).is_none()) {
-            let (access, node) = (self.rules.access(&path), self.links.disk.node(&path));
-            rules.extend((node != Node::Missing).then_some(Rule { path, access, origin: Origin::HostTemp, node }));
+        self.rules.keep_entries(&tmp, &kept);
+        for path in kept {
+            let node = self.links.node(&path);
+            let slot = self.rules.slot(&path);
+            if slot.rule.is_none() && node != Node::Missing {
+                *slot.rule = Some(Rule { path, access: slot.access, origin: Origin::HostTemp, node });
+            }
         }
-        self.rules.clear(&tmp);
-        rules.into_iter().for_each(|rule| self.rules.set(rule));
         Some(tmp)
     }
 }

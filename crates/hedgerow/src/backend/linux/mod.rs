@@ -35,7 +35,7 @@ pub(super) fn spawn(job: &Job, streams: &[File; 3]) -> Result<(Arc<dyn Running>,
             Some(member) if !has_own_proxy(member) => launch_in_session(job, host, &helper, streams, member)?,
             Some(member) if member.runs.linux.has_proxy() => {
                 let mut job = job.clone();
-                job.policy.network.publish.clear();
+                Arc::make_mut(&mut job.policy).network.publish.clear();
                 launch_alone(&job, host, &helper, streams)?
             }
             _ => launch_alone(job, host, &helper, streams)?,
@@ -61,12 +61,15 @@ fn launch_in_session(
 ) -> Attempt<Supervised> {
     let shared = &member.runs.linux;
     Ok(shared.connect(job, host, helper)?.and_then(|contact| {
-        // Only a broker can tell a fellow run's Unix socket from the host's.
-        let mut launch = prepare(job, host, &contact, host.allows_broker);
-        launch.sandbox.plan.gateway = None;
-        launch.sandbox.shares_loopback = launch.sandbox.plan.private_network;
-        launch.start.may_linger = !member.has_own_grant;
-        shared.commons.launch(helper, &launch, streams)
+        let describe = || {
+            // Only a broker can tell a fellow run's Unix socket from the host's.
+            let mut launch = prepare(job, host, &contact, host.allows_broker);
+            launch.sandbox.plan.gateway = None;
+            launch.sandbox.shares_loopback = launch.sandbox.plan.private_network;
+            launch.start.may_linger = !member.has_own_grant;
+            launch
+        };
+        shared.commons.launch(helper, &job.policy, describe, streams)
     }))
 }
 
@@ -116,7 +119,7 @@ fn prepare_with_proxy(job: &Job, host: Host) -> Result<(Launch, Option<Prepared>
 }
 
 fn prepare(job: &Job, host: Host, contact: &Contact, has_broker: bool) -> Launch {
-    let matches = job.scanner.as_ref().map_or_else(|| scan(&job.policy), |scanner| scanner.scan(&job.policy));
+    let matches = job.memory.as_ref().map_or_else(|| scan(&job.policy), |memory| memory.scanner.scan(&job.policy));
     let replaced = [resolver_files(&job.policy), hedgerow_linux::ssh_config_files(&job.policy, host)].concat();
     let plan = Plan::new(&job.policy, host, &matches, &replaced);
     let (proxy, credentials) = contact.on_host.as_ref().map(|door| (door.address, &door.credentials)).unzip();
@@ -157,7 +160,7 @@ fn ending(policy: &Policy, relay: &Relay, exit: &Exit) -> Ending {
 #[derive(Debug)]
 struct Started {
     run: Supervised,
-    policy: Policy,
+    policy: Arc<Policy>,
     relay: Arc<Relay>,
 }
 

@@ -38,19 +38,25 @@ impl Journal {
         Err(io::ErrorKind::QuotaExceeded.into())
     }
 
-    /// Removes this run's placeholders, and those of every run that was killed. What fails stays noted for next time.
+    /// Removes this run's placeholders.
     pub fn clean_up(self) {
-        let others = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let abandoned = others.filter_map(|note| claim(&note.path(), false).ok().flatten());
-        for (note, paths) in
-            abandoned.chain(self.own.as_ref().and_then(|(note, paths)| Some((note.try_clone().ok()?, paths.clone()))))
-        {
-            let listed = entries(&paths).filter_map(|path| AbsPath::parse(Os::Linux, path));
-            let failures = listed.filter(|path| placeholder::release(path).is_err()).count();
-            if failures == 0 && entries(&paths).next().is_some() {
-                let _ = note.write_all_at(&[0], 0);
-            }
-        }
+        self.own.iter().for_each(|(note, paths)| release_all(note, paths));
+    }
+
+    /// Removes the placeholders of every run that was killed.
+    pub fn clean_up_after_others(&self) {
+        let notes = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let abandoned = notes.filter_map(|note| claim(&note.path(), false).ok().flatten());
+        abandoned.for_each(|(note, paths)| release_all(&note, &paths));
+    }
+}
+
+/// If one fails, they stay noted for next time.
+fn release_all(note: &File, paths: &[u8]) {
+    let listed = entries(paths).filter_map(|path| AbsPath::parse(Os::Linux, path));
+    let failures = listed.filter(|path| placeholder::release(path).is_err()).count();
+    if failures == 0 && entries(paths).next().is_some() {
+        let _ = note.write_all_at(&[0], 0);
     }
 }
 

@@ -55,13 +55,14 @@ pub(super) fn hold(path: &AbsPath) -> Result<Option<Hold>> {
             Err(Errno::NOTDIR | Errno::LOOP) => return Ok(None),
             other => other?,
         };
-        if !is_marked(&fstat(&folder)?) {
+        let status = fstat(&folder)?;
+        if !is_marked(&status) {
             return Ok(None);
         }
         match flock(&folder, FlockOperation::NonBlockingLockShared) {
             Err(Errno::WOULDBLOCK) => std::thread::sleep(PAUSE),
             Err(error) => return Err(error),
-            Ok(()) if is_still_at(&folder, path)? => {
+            Ok(()) if is_still_at(&status, path) => {
                 return Ok(Some(Hold { is_empty: is_new || names(&folder)?.is_empty(), folder }));
             }
             Ok(()) => {}
@@ -88,7 +89,8 @@ fn remove_if_unused(path: &AbsPath) -> Result<bool> {
         }
         let folder = handles::open_in(&parent, name, OFlags::RDONLY | OFlags::DIRECTORY)?;
         flock(&folder, FlockOperation::NonBlockingLockExclusive)?;
-        if !is_marked(&fstat(&folder)?) || !is_still_at(&folder, path)? {
+        let status = fstat(&folder)?;
+        if !is_marked(&status) || !is_still_at(&status, path) {
             return Ok(false);
         }
         match unlinkat(&parent, name, AtFlags::REMOVEDIR) {
@@ -147,9 +149,8 @@ fn is_marked(status: &Stat) -> bool {
     FileType::from_raw_mode(status.st_mode).is_dir() && status.st_mode & 0o1022 == 0o1000
 }
 
-fn is_still_at(folder: impl AsFd, path: &AbsPath) -> Result<bool> {
-    let held = fstat(folder)?;
-    Ok(rustix::fs::lstat(path.as_bytes()).is_ok_and(|now| (now.st_dev, now.st_ino) == (held.st_dev, held.st_ino)))
+fn is_still_at(held: &Stat, path: &AbsPath) -> bool {
+    rustix::fs::lstat(path.as_bytes()).is_ok_and(|now| (now.st_dev, now.st_ino) == (held.st_dev, held.st_ino))
 }
 
 fn names(folder: impl AsFd) -> Result<Vec<Vec<u8>>> {

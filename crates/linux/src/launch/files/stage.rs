@@ -25,6 +25,8 @@ pub(super) struct Stage<'a> {
     root: OwnedFd,
     ruleset: &'a Ruleset,
     covers: HashMap<Cover<'a>, String>,
+    /// Mounts of [`Cover::Placeholder`] that were made before they were needed.
+    placeholders: Vec<OwnedFd>,
     made: usize,
     /// The name of the folder that is mounted as `/dev`.
     dev: Option<String>,
@@ -35,11 +37,20 @@ impl<'a> Stage<'a> {
     pub fn new(on: impl AsFd, ruleset: &'a Ruleset) -> Result<Self> {
         let root = handles::new_file_system("tmpfs", &[], INERT)?;
         handles::attach(&root, on, b"")?;
-        Ok(Self { root, ruleset, covers: HashMap::new(), made: 0, dev: None })
+        Ok(Self { root, ruleset, covers: HashMap::new(), placeholders: Vec::new(), made: 0, dev: None })
     }
 
     /// A detached, read-only mount. Equal covers share one file.
     pub fn cover(&mut self, cover: Cover<'a>) -> Result<OwnedFd> {
+        self.placeholders.pop_if(|_| cover == Cover::Placeholder).map_or_else(|| self.new_cover(cover), Ok)
+    }
+
+    pub fn make_placeholders_ahead(&mut self, count: usize) -> Result<()> {
+        self.placeholders = (0..count).map(|_| self.new_cover(Cover::Placeholder)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn new_cover(&mut self, cover: Cover<'a>) -> Result<OwnedFd> {
         if !self.covers.contains_key(&cover) {
             let name = self.make(cover)?;
             self.covers.insert(cover, name);

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use hedgerow_policy::{AbsPath, Access};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
+use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{chdir, chroot};
 
 use super::devices::HostDevices;
@@ -100,6 +101,12 @@ impl<'a> View<'a> {
         Ok(view)
     }
 
+    /// For a sandbox with time to spare: does what it can of [`View::finish`] without touching the workspace.
+    pub fn prepare_finish(&mut self) -> OsResult<()> {
+        let missing = self.late.iter().filter(|mount| placeholder::is_needed(&mount.target));
+        self.stage.make_placeholders_ahead(missing.count())
+    }
+
     /// Makes the rest. The command must not start before.
     pub fn finish(&mut self) -> Result<()> {
         for mount in std::mem::take(&mut self.late) {
@@ -143,8 +150,12 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    /// Lets other runs remove the placeholders.
+    /// Lets other runs remove the placeholders. Nothing may use the view afterwards.
     pub fn let_go(&self) {
+        // Removing a mount point waits for every processor. Taking the mounts away together waits only once.
+        if let Some(folder) = self.placeholders.get(1).and_then(|path| path.parent()) {
+            let _ = unmount(folder.as_bytes(), UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+        }
         self.holds.iter().for_each(Hold::unlock);
     }
 

@@ -82,14 +82,14 @@ impl Init<'_> {
             }
         }
         // The placeholders are held until nothing is left that could use their absence.
-        if let Some((view, _)) = &self.view {
+        if self.view.is_some() {
             self.signal_all(libc::SIGKILL);
             while wait(WaitOptions::empty()).is_ok() {}
-            view.let_go();
         } else {
             tree::end();
         }
         let attempts = self.broker.take().and_then(Serving::finish);
+        self.view.iter().for_each(|(view, _)| view.let_go());
         self.streams.hand_back();
         let (timed_out, limit_hit) = (self.timed_out, self.limit_hit);
         let exit = Exit { wait_status: status?, timed_out, limit_hit, attempts, left_processes: false };

@@ -19,20 +19,20 @@ use crate::launch::processors::Processors;
 use crate::launch::stdio::{self, Streams};
 use crate::launch::supervisor::Shared;
 use crate::launch::usage::Meter;
-use crate::launch::{command, namespaces, sys, terminal};
+use crate::launch::{Start, command, namespaces, sys, terminal};
 
 pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Result<Init<'a>> {
     // Init notices the supervisor's death by its channel closing, and must be awake to do so.
     set_parent_process_death_signal(Some(Signal::CONT)).step("watch the supervisor")?;
     setpgid(None, None).step("start a process group")?;
-    let (sandbox, host) = (shared.sandbox, shared.sandbox.plan.host);
+    let (sandbox, host) = (shared.task.sandbox, shared.task.sandbox.plan.host);
     if sandbox.plan.publishes() {
         namespaces::enter_private_network()?;
     }
-    let prepare = |brief| Prepared::new(brief, host, shared.ledger.as_ref());
+    let prepare = |brief| Prepared::new(brief, host, shared.task.ledger.as_ref());
     let mut broker = sandbox.broker.as_ref().map(prepare).transpose()?;
     let (command, to_command) = fork_command(shared, broker.as_ref())?;
-    if host.has_namespaces && shared.network.is_none() {
+    if host.has_namespaces && shared.task.network.is_none() {
         shared.identity.map_to_itself()?;
     }
     // Init's memory holds the launcher's whole environment.
@@ -47,24 +47,22 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
     };
     let broker = broker.map(|broker| broker.start(command, &to_command)).transpose()?;
 
-    let (order, late_streams) = supervisor.expect::<Order>().step("wait for the Landlock rules")?;
-    match (&order, &shared.terminal, &mut view) {
-        (Order::TakeTerminal, Some(terminal), _) => terminal.give_to(getpid()),
-        (Order::Start(_), _, Some((view, _))) => {
-            view.is_in_place().then_some(()).ok_or(Failure::Stale)?;
-            stdio::install_received(late_streams)?;
-            finish(view, &mut streams)?;
-        }
-        _ => {}
+    let (order, _) = supervisor.expect().step("wait for the Landlock rules")?;
+    if let (Order::TakeTerminal, Some(terminal)) = (order, &shared.terminal) {
+        terminal.give_to(getpid());
     }
     shared.processors.iter().try_for_each(Processors::restore)?;
-    let (start, go) = match &order {
-        Order::Start(start) => (Some(start), &order),
-        _ => (shared.start, &Order::Go),
-    };
-    let (timeout, may_linger) = start.map_or((None, false), |start| (start.timeout, start.may_linger));
     // If the command's process has failed, sending fails too, and its own report says why.
-    let sent = to_command.send_with(go, &streams.for_command());
+    let (sent, timeout, may_linger) = match (shared.task.start, &mut view) {
+        (Some(start), _) => (to_command.send_with(&Order::Go, &streams.for_command()), start.timeout, start.may_linger),
+        (None, Some((view, _))) => {
+            let confined = to_command.send(&Order::Go);
+            let start = stand_by(supervisor, view, &mut streams)?;
+            let (timeout, may_linger) = (start.timeout, start.may_linger);
+            (confined.and(to_command.send_with(&Order::Start(start), &streams.for_command())), timeout, may_linger)
+        }
+        (None, None) => return Err(Failure::Stale),
+    };
     if sent.is_err() {
         to_command.hang_up();
     }
@@ -93,6 +91,18 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
     })
 }
 
+/// Once a command is coming, makes the guards that could not be made ahead.
+fn stand_by(supervisor: &Channel, view: &mut View<'_>, streams: &mut Streams) -> Result<Start> {
+    let next = || supervisor.expect().step("wait for a command");
+    if !matches!(next()?, (Order::Complete, _)) || !view.is_in_place() {
+        return Err(Failure::Stale);
+    }
+    view.finish()?;
+    let (Order::Start(start), received) = next()? else { return Err(Failure::Stale) };
+    stdio::install_received(received)?;
+    streams.reopen_devices().step("confine the standard streams").map(|()| start)
+}
+
 fn fork_command(shared: &Shared<'_>, broker: Option<&Prepared<'_>>) -> Result<(Pid, Channel)> {
     let (to_command, to_init) = Channel::pair().step("open a channel to the command")?;
     match sys::process::fork(UnshareFlags::empty()).step("start the command's process")? {
@@ -110,17 +120,12 @@ fn fork_command(shared: &Shared<'_>, broker: Option<&Prepared<'_>>) -> Result<(P
 fn mount<'a>(shared: &'a Shared<'a>) -> Result<((View<'a>, OwnedFd), Streams)> {
     let mount_changes = handles::watch_mounts().step("watch the mounts")?;
     let mut streams = Streams::reopen_files(&shared.ruleset).step("confine the standard streams")?;
-    let mut view = View::begin(&shared.sandbox.plan, &shared.ruleset, terminal::device_path().as_ref())?;
-    match shared.start {
-        Some(_) => finish(&mut view, &mut streams)?,
+    let mut view = View::begin(&shared.task.sandbox.plan, &shared.ruleset, terminal::device_path().as_ref())?;
+    match shared.task.start {
+        Some(_) => view.finish().and_then(|()| streams.reopen_devices().step("confine the standard streams"))?,
         // Standing by, it must keep nothing in the workspace.
         None if view.holds_placeholders() => return Err(Failure::Stale),
-        None => {}
+        None => view.prepare_finish().step("prepare the guards on protected names")?,
     }
     Ok(((view, mount_changes), streams))
-}
-
-fn finish(view: &mut View<'_>, streams: &mut Streams) -> Result<()> {
-    view.finish()?;
-    streams.reopen_devices().step("confine the standard streams")
 }

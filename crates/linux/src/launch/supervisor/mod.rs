@@ -36,12 +36,9 @@ pub(super) struct Assignment<'a> {
     pub ledger: Option<OwnedFd>,
 }
 
-/// What all three processes of a run inherit: the [`Assignment`], and what the supervisor has made.
+/// What all three processes of a run inherit.
 pub(super) struct Shared<'a> {
-    pub sandbox: &'a Sandbox,
-    pub start: Option<&'a Start>,
-    pub network: Option<OwnedFd>,
-    pub ledger: Option<OwnedFd>,
+    pub task: Assignment<'a>,
     pub identity: Identity,
     /// Only where someone waits for the set-up, and it has namespaces to make.
     pub processors: Option<Processors>,
@@ -69,7 +66,7 @@ pub(super) fn supervise(
     owner: Option<&Channel>,
     serve_gateway: ServeGateway<'_>,
 ) -> Result<Exit> {
-    let Assignment { sandbox, start, network, ledger } = assignment;
+    let Assignment { sandbox, start, .. } = assignment;
     refuse_unhideable(sandbox)?;
     let journal = Journal::begin(sandbox.journal.to_host().into_owned(), sandbox.plan.reserved());
     let journal = journal.step(format_args!("note the run in {}", sandbox.journal))?;
@@ -77,10 +74,7 @@ pub(super) fn supervise(
     let (outer_end, gateway) = gateway.step("open a channel for the proxy")?.unzip();
     let shared = Shared {
         gateway,
-        sandbox,
-        start,
-        network,
-        ledger,
+        task: assignment,
         identity: Identity::current(),
         processors: (start.is_some() && sandbox.plan.host.has_namespaces).then(Processors::find).flatten(),
         ruleset: Ruleset::new(sandbox.plan.host)?,
@@ -115,11 +109,11 @@ fn start_init<'a>(
     journal: Journal,
 ) -> Result<(Exit, bool)> {
     let (init, to_supervisor) = Channel::pair().step("open a channel to the sandbox")?;
-    let plan = &shared.sandbox.plan;
-    let surroundings = shared.start.is_none().then(|| Surroundings::note(plan)).transpose()?;
+    let plan = &shared.task.sandbox.plan;
+    let surroundings = shared.task.start.is_none().then(|| Surroundings::note(plan)).transpose()?;
     let mut namespaces = UnshareFlags::empty();
     namespaces.set(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC, plan.host.has_namespaces);
-    namespaces.set(UnshareFlags::NEWUSER, plan.host.has_namespaces && shared.network.is_none());
+    namespaces.set(UnshareFlags::NEWUSER, plan.host.has_namespaces && shared.task.network.is_none());
     let Some(init_pid) = sys::process::fork(namespaces).step("create the namespaces").map_err(Failure::or_refusal)?
     else {
         drop(init);
@@ -138,7 +132,7 @@ fn start_init<'a>(
         should_lend: false,
         passed_on_stop: false,
     };
-    let result = supervisor.let_start(surroundings).and_then(|()| supervisor.serve());
+    let result = supervisor.let_start(surroundings, &journal).and_then(|()| supervisor.serve());
     // After an orderly end, init is alone and keeps the placeholders open, so that freeing them and the namespaces is
     // left to its exit. Nobody need wait for that.
     if supervisor.has_ended && shared.terminal.is_none() && plan.host.has_namespaces {
@@ -171,26 +165,28 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// `surroundings` is for a sandbox that stands by.
-    fn let_start(&mut self, surroundings: Option<Surroundings>) -> Result<()> {
+    fn let_start(&mut self, surroundings: Option<Surroundings>, journal: &Journal) -> Result<()> {
         // This runs while init makes the mounts.
-        self.shared.ruleset.add_grants(&self.shared.sandbox.plan.grants)?;
-        if let Some((surroundings, owner)) = surroundings.zip(self.owner) {
-            return self.stand_by(&surroundings, owner);
-        }
+        self.shared.ruleset.add_grants(&self.shared.task.sandbox.plan.grants)?;
         self.should_lend = self.shared.terminal.as_ref().is_some_and(|terminal| terminal.is_ours_alone);
-        // Either order lets the command start.
+        // Either order lets the set-up finish.
         if !self.lend_terminal() {
             self.order(&Order::Go);
         }
-        Ok(())
+        journal.clean_up_after_others();
+        surroundings.zip(self.owner).map_or(Ok(()), |(surroundings, owner)| self.stand_by(&surroundings, owner))
     }
 
     fn stand_by(&self, surroundings: &Surroundings, owner: &Channel) -> Result<()> {
         let sources = [&self.init, owner].map(|channel| Some((channel.as_fd(), PollFlags::IN)));
         let [init_has_failed, _] = wait_for_any(sources, None).step("wait for a command")?;
-        let order = (!init_has_failed).then(|| owner.expect().ok()).flatten();
-        let Some((start @ Order::Start(_), streams)) = order else { return Err(Failure::Stale) };
-        surroundings.are_unchanged(&self.shared.sandbox.plan).then_some(()).ok_or(Failure::Stale)?;
+        if init_has_failed || !matches!(owner.receive(), Ok(Some(Order::Complete))) || surroundings.has_other_mounts() {
+            return Err(Failure::Stale);
+        }
+        // Init makes the last guards while this process and the owner go on checking.
+        self.order(&Order::Complete);
+        surroundings.has_same_files(&self.shared.task.sandbox.plan).then_some(()).ok_or(Failure::Stale)?;
+        let Ok((start @ Order::Start(_), streams)) = owner.expect() else { return Err(Failure::Stale) };
         // What the owner's process group was sent meanwhile was not meant for this command.
         while self.shared.signals.next().is_some() {}
         self.init.send_with(&start, &Vec::from_iter(streams.iter().map(AsFd::as_fd))).map_err(|_| Failure::Stale)
@@ -203,7 +199,7 @@ impl Supervisor<'_> {
             let ready = wait_for_any(sources.map(|source| Some((source?, PollFlags::IN))), None);
             match ready.step("wait for the sandbox")?.iter().position(|&is_ready| is_ready) {
                 Some(0) => match self.init.receive().step("hear from the sandbox")? {
-                    Some(Event::Narrowed { .. }) => {}
+                    Some(Event::Narrowed { .. } | Event::Ready) => {}
                     Some(Event::Started) => self.started(),
                     Some(Event::Stopped { signal, from_keyboard }) => self.stopped(signal, from_keyboard),
                     Some(Event::Ended { exit, .. }) if exit.left_processes => self.report_early(exit),
