@@ -26,6 +26,11 @@ pub(crate) fn write(text: &mut Text, policy: &Policy, glob_matches: &[AbsPath]) 
 
     let boundaries: Vec<_> = policy.boundaries().filter(|boundary| !boundary.rule.path.is_root()).collect();
     write_boundaries(text, boundaries.clone())?;
+    let dev = AbsPath::unix_root().join("dev");
+    let rules = boundaries.iter().map(|boundary| boundary.rule);
+    let devices = rules.filter(|rule| rule.access == Access::Write && rule.path.starts_with(&dev));
+    let devices = text.paths("literal", "DEVICE", devices.map(|rule| &rule.path))?;
+    text.rule("A granted device is of little use without its controls.", "allow file-ioctl", &devices);
     let globs = policy.globs.iter().map(|glob| Ok(text.filter("regex", "GLOB", glob::to_regex(glob)?)));
     let globs = globs.collect::<Result<Vec<_>, PlanError>>()?;
     text.rule("Hidden by a glob, which no path rule reopens.", DENY_ALL, &globs);

@@ -69,6 +69,10 @@ impl Plan {
         files::write(&mut text, policy, &facts.glob_matches)?;
         network::write(&mut text, policy, facts.proxy_port)?;
         text.section(include_str!("sbpl/last.sb"));
+        // It is the one exception to the last section.
+        if policy.gpu {
+            text.section(include_str!("sbpl/gpu.sb"));
+        }
 
         let plan = text.finish();
         let size = plan.policy.len() + plan.definitions().map(|definition| definition.len()).sum::<usize>();

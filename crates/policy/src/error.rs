@@ -31,7 +31,7 @@ pub enum PolicyError {
     MissingGitInclude(AbsPath),
     #[error("cannot use --git: {0}")]
     Git(String),
-    #[error("--gpu is only available on Linux")]
+    #[error("--gpu is not available on Windows")]
     GpuUnsupported,
     #[error("a profile may have at most {limit} {kind}, and this one has {count}")]
     TooMany { kind: &'static str, count: usize, limit: usize },

@@ -31,6 +31,9 @@ pub struct Policy {
     pub git: Vec<GitFolder>,
     #[serde(skip)]
     pub git_detour: Option<Detour>,
+    /// Whether the GPU is open. On Linux, there are rules for its devices too.
+    #[serde(skip)]
+    pub gpu: bool,
     pub limits: Limits,
     /// The command's environment.
     #[serde(skip)]

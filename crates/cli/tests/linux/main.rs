@@ -6,6 +6,7 @@ mod agreement;
 mod broker;
 mod caches;
 mod config;
+mod devices;
 mod docs;
 mod doctor;
 mod failing_steps;

@@ -136,7 +136,11 @@ fn filter(form: &Expression, parameters: &HashMap<&str, &str>) -> Filter {
     };
     let each = |make: fn(String) -> Filter| Filter::Any(arguments.iter().map(text).map(make).collect());
     match (kind, arguments) {
-        ("literal" | "path-literal" | "global-name" | "sysctl-name" | "ioctl-command", _) => each(Filter::Literal),
+        (
+            "literal" | "path-literal" | "global-name" | "xpc-service-name" | "iokit-connection" | "sysctl-name"
+            | "ioctl-command",
+            _,
+        ) => each(Filter::Literal),
         ("sysctl-name-prefix", _) => each(|prefix| regex(format!("^{}", regex_syntax::escape(&prefix)))),
         ("subpath", _) => each(Filter::Subpath),
         ("regex", _) => each(regex),

@@ -27,6 +27,7 @@ pub fn resolve(permissions: &Permissions, folders: &[impl AsRef<str>]) -> Policy
     for folder in ["/ws/.git", "/usr/bin", "/Library/Developer"].into_iter().chain(folders.iter().map(AsRef::as_ref)) {
         disk.add(path(folder), Node::Folder);
     }
+    disk.add(path("/dev/cu.serial"), Node::Special);
     disk.add_file(path("/Users/me/.ssh/id"), "").add_file(path("/Users/me/.ssh/id.pub"), "");
     Policy::resolve(permissions, &Site::new(Os::Macos, path("/ws"), path("/Users/me")), &disk).unwrap()
 }

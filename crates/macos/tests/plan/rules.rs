@@ -122,6 +122,21 @@ fn an_open_network_leaves_the_hosts_sockets_closed() {
 }
 
 #[test]
+fn the_gpu_and_other_devices_open_only_on_request() {
+    let granted = Permissions { gpu: true, ..workspace_with([entry("/dev/cu.serial", Write)]) };
+    for (permissions, is_open) in [(Permissions::default(), false), (granted, true)] {
+        let expected = [
+            ("iokit-open", "IOAccelerator", is_open),
+            ("mach-lookup", "com.apple.MTLCompilerService", is_open),
+            ("file-write-data", "/dev/cu.serial", is_open),
+            ("file-ioctl", "/dev/cu.serial", is_open),
+            ("file-ioctl", "/dev/disk0", false),
+        ];
+        assert_rules(&permissions, &expected);
+    }
+}
+
+#[test]
 fn a_glob_pins_only_the_folders_that_hold_a_match() {
     let policy = resolve(&workspace_with([entry("**/.env", Deny)]), &["/ws/app", "/ws/build"]);
     let facts = Facts { glob_matches: vec![path("/ws/app/.env")], ..Facts::default() };

@@ -43,6 +43,7 @@ impl Policy {
     pub fn resolve(permissions: &Permissions, site: &Site, disk: &dyn Disk) -> Result<Self, PolicyError> {
         let mut policy = Self::resolve_layers(permissions, site, disk)?;
         policy.add_caches(&permissions.environment, site, disk);
+        policy.gpu = permissions.layers().all(|layer| layer.gpu);
         if permissions.layers().all(|layer| layer.git) {
             policy.add_private_git(site, disk)?;
         }
@@ -99,6 +100,7 @@ impl Policy {
             caches: None,
             git: Vec::new(),
             git_detour: None,
+            gpu: false,
             limits: permissions.layers().map(|layer| layer.limits).fold(Limits::default(), Limits::tightest),
             variables: permissions.environment.finish(variables, &site.variables),
             fallback: if profile.entries().is_some() { Access::Deny } else { Access::Write },
