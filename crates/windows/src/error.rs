@@ -127,6 +127,8 @@ fn explain(code: i32) -> Option<(&'static str, &'static str)> {
             "the password policy refused a random password of 68 characters",
             "ask an administrator which password filter is installed",
         ),
+        // Their texts are not in the system's own table.
+        2100..3000 => ("Windows' account service refused", "`net helpmsg` with that number gives the reason"),
         _ => return None,
     })
 }
@@ -141,7 +143,7 @@ mod tests {
 
     #[test]
     fn known_codes_get_a_cause_and_a_remedy() {
-        for code in [5, 267, 740, 1223, 1312, 1326, 1385, 1907, 1909] {
+        for code in [5, 267, 740, 1223, 1312, 1326, 1385, 1907, 1909, 2224] {
             let text = failure(code).to_string();
             assert!(
                 text.starts_with("cannot log on: ") && text.contains(&format!("error {code})\n  remedy: ")),

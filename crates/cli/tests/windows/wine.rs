@@ -89,7 +89,8 @@ fn the_runner_refuses_a_token_or_limits_that_are_not_kept() {
 }
 
 fn refusal_of_runner(limits: Limits) -> hedgerow_windows::Error {
-    let runner = Connection::open(env!("CARGO_BIN_EXE_hedgerow-runner").as_ref(), None).unwrap();
+    let lock = tempfile::NamedTempFile::new().unwrap();
+    let runner = Connection::open(env!("CARGO_BIN_EXE_hedgerow-runner").as_ref(), None, lock.path()).unwrap();
     let stream = tempfile::tempfile().unwrap();
     let outside = AbsPath::from_host(&std::env::temp_dir()).unwrap();
     let request = Request {

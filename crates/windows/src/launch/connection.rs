@@ -26,7 +26,7 @@ use crate::sys::shell::{Known, known_folder};
 use crate::sys::spawn::{Image, Suspended};
 use crate::sys::token::Token;
 use crate::text::{Wide, command_line, wide};
-use crate::{Error, Result};
+use crate::{Error, Result, state_file};
 
 /// Antivirus may hold a new executable back for a long time.
 pub(super) const CONNECT_LIMIT: Duration = Duration::from_secs(60);
@@ -55,7 +55,9 @@ pub struct Connection {
 
 impl Connection {
     /// Starts `runner`: as `login`, or else as this user.
-    pub fn open(runner: &Path, login: Option<&Login>) -> Result<Self> {
+    ///
+    /// `lock` is a file that all the user's launchers share.
+    pub fn open(runner: &Path, login: Option<&Login>, lock: &Path) -> Result<Self> {
         let identity = Token::current().and_then(|token| Ok((token.user()?, token.logon_sids()?)));
         let (user, logon) = identity.step("read this process's token")?;
         if logon.is_empty() {
@@ -66,7 +68,7 @@ impl Connection {
         let account = login.map(|login| &login.sid);
         // An elevated-level runner has the logon SID and its command does not. An unelevated command does.
         let closed = only_for(logon.iter().filter(|_| login.is_some()).chain([&user]));
-        let station = admit_to_session(&logon, account)?;
+        let station = admit_to_session(&logon, account, lock)?;
         let runner_desktop = station.desktop(&closed).step("create the runner's desktop")?;
         let desktop = command_desktop(&station, &user, account.map_or(&logon, std::slice::from_ref))?;
 
@@ -164,7 +166,10 @@ fn command_desktop(station: &Station, user: &Sid, command: &[Sid]) -> Result<Des
 
 /// A service's window station has no entry for the logon SID. And with that SID deny-only, the account needs entries
 /// of its own. All of them end with the user's session.
-fn admit_to_session(logon: &[Sid], account: Option<&Sid>) -> Result<Station> {
+fn admit_to_session(logon: &[Sid], account: Option<&Sid>, lock: &Path) -> Result<Station> {
+    // A list is read and written back whole, so two launchers at once would lose an entry.
+    let turn = state_file::lock_file(lock).and_then(|file| file.lock().map(|()| file));
+    let _turn = turn.step(format_args!("lock {}", lock.display()))?;
     let station = Station::hidden().step("create a window station")?;
     for sid in logon.iter().chain(account) {
         station.add(&Ace::allow(sid, STATION_RIGHTS, Reach::Object)).step("open the window station")?;

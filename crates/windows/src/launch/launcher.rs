@@ -137,7 +137,7 @@ impl Host {
         };
         let listener = plan.network_rules.as_ref().map(listen).transpose().step("test the network block")?;
         let canary = Canary::new(plan, outside, listener.as_ref().map(|(port, _)| *port));
-        let runner = Connection::open(&self.runner(plan.level)?, login)?;
+        let runner = Connection::open(&self.runner(plan.level)?, login, &self.state.to_host().join("session.lock"))?;
         let (relay, streams) =
             Relay::start(&runner.process, invocation.terminal).step("pass on the standard streams")?;
         let request = Request {

@@ -31,7 +31,7 @@ impl Relay {
         if let Some(size) = terminal {
             let pipes = [runner.give(handles[0])?, runner.give(handles[1])?];
             return Ok((relay, Streams::Terminal { pipes, size, inherits_cursor: false }));
-        } else if consoles == [true; 3] {
+        } else if handles.into_iter().all(console::is_interactive) {
             relay.raw_mode = Some(RawMode::enter()?);
             let pipes = [relay_input(runner, true)?, relay.relay_output(runner, io::stdout())?];
             return Ok((relay, Streams::Terminal { pipes, size: console::size()?, inherits_cursor: true }));

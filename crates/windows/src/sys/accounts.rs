@@ -10,12 +10,12 @@ use windows_sys::Win32::Foundation::{
 use windows_sys::Win32::NetworkManagement::NetManagement::{
     LOCALGROUP_INFO_1, LOCALGROUP_MEMBERS_INFO_0, NERR_GroupExists, NERR_GroupNotFound, NERR_UserNotFound,
     NetApiBufferFree, NetLocalGroupAdd, NetLocalGroupAddMembers, NetLocalGroupDel, NetLocalGroupGetInfo, NetUserAdd,
-    NetUserDel, NetUserGetInfo, NetUserModalsGet, NetUserSetInfo, UF_DONT_EXPIRE_PASSWD, UF_NORMAL_ACCOUNT,
-    UF_PASSWD_CANT_CHANGE, UF_SCRIPT, USER_INFO_1, USER_INFO_23, USER_INFO_1003, USER_INFO_1008, USER_MODALS_INFO_2,
-    USER_PRIV_USER,
+    NetUserDel, NetUserGetInfo, NetUserSetInfo, UF_DONT_EXPIRE_PASSWD, UF_NORMAL_ACCOUNT, UF_PASSWD_CANT_CHANGE,
+    UF_SCRIPT, USER_INFO_1, USER_INFO_23, USER_INFO_1003, USER_INFO_1008, USER_PRIV_USER,
 };
 use windows_sys::Win32::Security::{LookupAccountNameW, LookupAccountSidW, SECURITY_MAX_SID_SIZE};
 use windows_sys::Win32::System::SystemInformation::{GetVersionExW, OSVERSIONINFOEXW};
+use windows_sys::Win32::System::WindowsProgramming::GetComputerNameW;
 use windows_sys::Win32::UI::Shell::DeleteProfileW;
 
 use super::security::{copy_sid, raw_sid};
@@ -94,11 +94,11 @@ pub fn group(name: &str) -> io::Result<Option<Principal>> {
 fn local_sid(name: &str) -> io::Result<Sid> {
     let (mut sid, mut size) = (Buffer::zeroed(SECURITY_MAX_SID_SIZE as usize), SECURITY_MAX_SID_SIZE);
     let (mut domain, mut length, mut kind) = ([0; NAME_LIMIT as usize], NAME_LIMIT, 0);
-    // SAFETY: level 2 is a USER_MODALS_INFO_2. Both buffers have the stated sizes.
+    let (mut computer, mut room) = ([0; NAME_LIMIT as usize], NAME_LIMIT);
+    // SAFETY: the buffers have the stated sizes, and the computer's name is terminated.
     unsafe {
-        let read = |info: &USER_MODALS_INFO_2| Ok(from_c_wide(info.usrmod2_domain_name));
-        let computer = query(&[], |out| NetUserModalsGet(null(), 2, out), read)?.unwrap_or_default();
-        let name = c_wide(format!(r"{}\{name}", computer.display()));
+        check(GetComputerNameW(computer.as_mut_ptr(), &mut room))?;
+        let name = c_wide(format!(r"{}\{name}", from_c_wide(computer.as_ptr()).display()));
         check(LookupAccountNameW(
             null(),
             name.as_ptr(),
@@ -128,7 +128,8 @@ pub fn name_of(sid: &Sid) -> io::Result<String> {
             &mut kind,
         )
     })?;
-    Ok(String::from_utf16_lossy(&name[..length as usize]))
+    // SAFETY: the name is terminated. Its length is only documented for a failure.
+    Ok(unsafe { from_c_wide(name.as_ptr()) }.to_string_lossy().into_owned())
 }
 
 /// Creates a local group.
@@ -189,9 +190,10 @@ pub fn set_password(name: &str, password: &str) -> io::Result<()> {
 
 /// Deletes a user's profile folder and registry hive, if they exist.
 pub fn delete_profile(sid: &Sid) -> io::Result<()> {
+    let sid = c_wide(sid.to_string());
     // SAFETY: the string is terminated.
     unsafe {
-        let deleted = DeleteProfileW(c_wide(sid.to_string()).as_ptr(), null(), null()) != 0;
+        let deleted = DeleteProfileW(sid.as_ptr(), null(), null()) != 0;
         status(if deleted { 0 } else { GetLastError() }, &[ERROR_FILE_NOT_FOUND, ERROR_PATH_NOT_FOUND])
     }
 }

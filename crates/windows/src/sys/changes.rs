@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io;
 use std::os::windows::ffi::OsStringExt;
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::PathBuf;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use hedgerow_policy::AbsPath;
 use windows_sys::Win32::Foundation::ERROR_OPERATION_ABORTED;
@@ -16,8 +16,9 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_NOTIFY_CHANGE_DIR_NAME, ReadDirectoryChangesW,
 };
 use windows_sys::Win32::System::IO::{CancelIoEx, GetOverlappedResult, OVERLAPPED};
+use windows_sys::Win32::System::Threading::CreateEventW;
 
-use super::{Buffer, check};
+use super::{Buffer, check, own};
 
 /// Room for about ten thousand changes. Between two requests, Windows keeps as many for us.
 const ROOM: u32 = 1 << 20;
@@ -30,6 +31,7 @@ pub struct NewFolders {
     request: Box<OVERLAPPED>,
     buffer: Buffer,
     is_pending: bool,
+    _event: OwnedHandle,
 }
 
 impl NewFolders {
@@ -37,8 +39,11 @@ impl NewFolders {
     pub fn watch(root: &AbsPath) -> io::Result<Self> {
         let (root, flags) = (root.to_host().into_owned(), FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OVERLAPPED);
         let folder = File::options().read(true).custom_flags(flags).open(&root)?;
-        let (request, buffer) = (Box::default(), Buffer::zeroed(ROOM as usize));
-        let mut watch = Self { root, folder, request, buffer, is_pending: false };
+        // SAFETY: the handle is new.
+        let event = unsafe { own(CreateEventW(null(), 1, 0, null())) }?;
+        let request = Box::new(OVERLAPPED { hEvent: event.as_raw_handle(), ..Default::default() });
+        let mut watch =
+            Self { root, folder, request, buffer: Buffer::zeroed(ROOM as usize), is_pending: false, _event: event };
         watch.ask().map(|()| watch)
     }
 

@@ -9,7 +9,7 @@ use windows_sys::Win32::System::Console::{
     CONSOLE_SCREEN_BUFFER_INFO, COORD, ClosePseudoConsole, CreatePseudoConsole, DISABLE_NEWLINE_AUTO_RETURN,
     ENABLE_ECHO_INPUT, ENABLE_LINE_INPUT, ENABLE_PROCESSED_INPUT, ENABLE_PROCESSED_OUTPUT,
     ENABLE_VIRTUAL_TERMINAL_INPUT, ENABLE_VIRTUAL_TERMINAL_PROCESSING, GetConsoleMode, GetConsoleScreenBufferInfo,
-    HPCON, PSEUDOCONSOLE_INHERIT_CURSOR, ResizePseudoConsole, SetConsoleCtrlHandler, SetConsoleMode,
+    HPCON, PSEUDOCONSOLE_INHERIT_CURSOR, ResizePseudoConsole, SetConsoleCtrlHandler, SetConsoleMode, WriteConsoleW,
 };
 
 use super::check;
@@ -71,6 +71,14 @@ fn mode(handle: HANDLE) -> io::Result<u32> {
 
 /// Whether `handle` is a console's. Such a handle is useless to a process on another console.
 pub fn is_console(handle: BorrowedHandle<'_>) -> bool {
+    // One that is open only for writing, as after `>CON`, does not tell its mode.
+    // SAFETY: it writes no character, and fails for a handle that is not a console's.
+    is_interactive(handle)
+        || unsafe { WriteConsoleW(handle.as_raw_handle(), [0].as_ptr(), 0, &mut 0, std::ptr::null()) } != 0
+}
+
+/// Whether `handle` is a console's, and is open for all that [`RawMode`] does.
+pub fn is_interactive(handle: BorrowedHandle<'_>) -> bool {
     mode(handle.as_raw_handle()).is_ok()
 }
 

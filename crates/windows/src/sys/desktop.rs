@@ -56,12 +56,12 @@ impl Station {
     /// Creates a desktop with a random name on it.
     pub fn desktop(&self, dacl: &Dacl) -> io::Result<Desktop> {
         let (short, list) = (format!("hedgerow-{}", random_name()?), raw_descriptor(None, dacl)?);
-        let name = format!(r"{}\{short}", self.name()?);
+        let (name, short) = (format!(r"{}\{short}", self.name()?), c_wide(short));
         let access = DESKTOP_CREATEWINDOW | DESKTOP_READOBJECTS | DESKTOP_WRITEOBJECTS;
         // SAFETY: the station is open, the name is terminated, and `list` outlives the call.
         staying_in_place(|_| unsafe {
             check(SetProcessWindowStation(self.0))?;
-            let handle = CreateDesktopW(c_wide(&short).as_ptr(), null(), null(), 0, access, &attributes(&list));
+            let handle = CreateDesktopW(short.as_ptr(), null(), null(), 0, access, &attributes(&list));
             check((!handle.is_null()).into()).map(|()| Desktop { handle, name })
         })
     }
@@ -69,8 +69,9 @@ impl Station {
     fn name(&self) -> io::Result<String> {
         // SAFETY: `out` has room for `size` bytes, and receives a terminated string.
         unsafe {
-            let name =
-                Buffer::filled(|out, size, needed| GetUserObjectInformationW(self.0, UOI_NAME, out, size, needed))?;
+            let name = Buffer::filled(|out, size, needed| {
+                check(GetUserObjectInformationW(self.0, UOI_NAME, out, size, needed))
+            })?;
             Ok(from_c_wide(name.as_ptr()).to_string_lossy().into_owned())
         }
     }

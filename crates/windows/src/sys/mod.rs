@@ -3,6 +3,7 @@
 
 pub mod accounts;
 pub mod changes;
+mod com;
 pub mod console;
 pub mod desktop;
 pub mod dpapi;
@@ -26,7 +27,7 @@ use std::os::windows::io::{FromRawHandle, OwnedHandle};
 
 use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE, NTSTATUS, RtlNtStatusToDosError};
 
-/// For functions that return `FALSE` and set the last error.
+/// For functions that return `FALSE` and set the last error. Nothing may be freed in between: that can change the error.
 fn check(result: i32) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
@@ -93,11 +94,11 @@ impl Buffer {
     }
 
     /// Calls `fill` with a pointer and a size, and again with the size that it asks for if that was too small.
-    fn filled(mut fill: impl FnMut(*mut std::ffi::c_void, u32, &mut u32) -> i32) -> io::Result<Self> {
+    fn filled(mut fill: impl FnMut(*mut std::ffi::c_void, u32, &mut u32) -> io::Result<()>) -> io::Result<Self> {
         let mut size = 1024;
         loop {
             let (mut buffer, mut needed) = (Self::zeroed(size as usize), 0);
-            match check(fill(buffer.as_mut_ptr(), size, &mut needed)) {
+            match fill(buffer.as_mut_ptr(), size, &mut needed) {
                 Err(_) if needed > size => size = needed,
                 outcome => return outcome.map(|()| buffer),
             }

@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::{
-    DUPLICATE_SAME_ACCESS, DuplicateHandle, GetHandleInformation, HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation,
-    WAIT_OBJECT_0, WAIT_TIMEOUT,
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, ERROR_INVALID_PARAMETER, ERROR_NO_MORE_FILES, GetHandleInformation,
+    GetLastError, HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation, WAIT_OBJECT_0, WAIT_TIMEOUT,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
@@ -18,7 +18,7 @@ use windows_sys::Win32::System::Threading::{
     WaitForSingleObject,
 };
 
-use super::{check, own, size_of32};
+use super::{check, own, size_of32, status};
 use crate::acl::rights::WRITE_DAC;
 
 /// An open process.
@@ -111,7 +111,7 @@ pub fn keep_streams_private() {
     }
 }
 
-/// The threads of this process, open for `WRITE_DAC`.
+/// Every thread of this process, open for `WRITE_DAC`. It fails sooner than leave one out.
 pub fn own_threads() -> io::Result<Vec<OwnedHandle>> {
     let mut entry = THREADENTRY32 { dwSize: size_of32::<THREADENTRY32>(), ..Default::default() };
     let mut threads = Vec::new();
@@ -121,13 +121,22 @@ pub fn own_threads() -> io::Result<Vec<OwnedHandle>> {
         check(Thread32First(snapshot.as_raw_handle(), &mut entry))?;
         loop {
             if entry.th32OwnerProcessID == std::process::id() {
-                // Opening fails for a thread that has ended since.
-                threads.extend(own(OpenThread(WRITE_DAC, 0, entry.th32ThreadID)));
+                threads.extend(unless_gone(own(OpenThread(WRITE_DAC, 0, entry.th32ThreadID)))?);
             }
+            // Each call replaces it by the number of bytes written.
+            entry.dwSize = size_of32::<THREADENTRY32>();
             if Thread32Next(snapshot.as_raw_handle(), &mut entry) == 0 {
-                return Ok(threads);
+                return status(GetLastError(), &[ERROR_NO_MORE_FILES]).map(|()| threads);
             }
         }
+    }
+}
+
+/// `None` if the process or thread that was to be opened by its ID has ended.
+fn unless_gone<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if error.raw_os_error() == Some(ERROR_INVALID_PARAMETER.cast_signed()) => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -4,7 +4,8 @@ use std::io;
 use std::ptr::null;
 
 use windows_sys::Win32::Security::Authentication::Identity::{
-    AcquireCredentialsHandleW, FreeCredentialsHandle, SECPKG_CRED_OUTBOUND, UNISP_NAME_W,
+    AcquireCredentialsHandleW, FreeCredentialsHandle, SCH_CRED_NO_DEFAULT_CREDS, SCHANNEL_CRED, SCHANNEL_CRED_VERSION,
+    SECPKG_CRED_OUTBOUND, UNISP_NAME_W,
 };
 use windows_sys::Win32::Security::Credentials::SecHandle;
 
@@ -13,14 +14,16 @@ use super::status;
 /// The first step of every client that uses Schannel. It makes no connection.
 pub fn acquire_credentials() -> io::Result<()> {
     let (mut handle, mut expiry, purpose) = (SecHandle::default(), 0, SECPKG_CRED_OUTBOUND);
-    // SAFETY: the optional parameters are null. On success, `handle` is ours to free.
+    let anonymous =
+        SCHANNEL_CRED { dwVersion: SCHANNEL_CRED_VERSION, dwFlags: SCH_CRED_NO_DEFAULT_CREDS, ..Default::default() };
+    // SAFETY: `anonymous` is what this package expects, and the optional parameters are null. On success, `handle` is ours to free.
     unsafe {
         let code = AcquireCredentialsHandleW(
             null(),
             UNISP_NAME_W,
             purpose,
             null(),
-            null(),
+            (&raw const anonymous).cast(),
             None,
             null(),
             &mut handle,

@@ -1,14 +1,17 @@
 //! Security descriptors of open objects of any type.
+//!
+//! These are the native calls. `SetKernelObjectSecurity` is not meant for files, and `SetSecurityInfo` would walk a
+//! folder's whole tree by itself.
 
 use std::io;
 use std::os::windows::io::{AsRawHandle, BorrowedHandle};
 
+use windows_sys::Wdk::Storage::FileSystem::{NtQuerySecurityObject, NtSetSecurityObject};
 use windows_sys::Win32::Security::{
-    DACL_SECURITY_INFORMATION, GetKernelObjectSecurity, GetLengthSid, OWNER_SECURITY_INFORMATION, PSID,
-    SECURITY_ATTRIBUTES, SetKernelObjectSecurity,
+    DACL_SECURITY_INFORMATION, GetLengthSid, OWNER_SECURITY_INFORMATION, PSID, SECURITY_ATTRIBUTES,
 };
 
-use super::{Buffer, check, size_of32};
+use super::{Buffer, nt_status, size_of32};
 use crate::acl::{Ace, Dacl, Descriptor, Sid};
 
 /// The owner and list of `object`, which is open for `READ_CONTROL`.
@@ -16,7 +19,7 @@ pub fn descriptor(object: BorrowedHandle<'_>) -> io::Result<Descriptor> {
     let parts = OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION;
     // SAFETY: the handle is open, and `out` has room for `size` bytes.
     let fill = |out, size, needed: &mut u32| unsafe {
-        GetKernelObjectSecurity(object.as_raw_handle(), parts, out, size, needed)
+        nt_status(NtQuerySecurityObject(object.as_raw_handle(), parts, out, size, needed))
     };
     Ok(Descriptor::from_bytes(&Buffer::filled(fill)?.to_bytes())?)
 }
@@ -25,14 +28,14 @@ pub fn descriptor(object: BorrowedHandle<'_>) -> io::Result<Descriptor> {
 pub fn set_dacl(object: BorrowedHandle<'_>, dacl: &Dacl) -> io::Result<()> {
     let raw = raw_descriptor(None, dacl)?;
     // SAFETY: the handle is open, and `raw` is a whole self-relative descriptor.
-    check(unsafe { SetKernelObjectSecurity(object.as_raw_handle(), DACL_SECURITY_INFORMATION, raw.as_ptr()) })
+    nt_status(unsafe { NtSetSecurityObject(object.as_raw_handle(), DACL_SECURITY_INFORMATION, raw.as_ptr()) })
 }
 
 /// Replaces the owner of `object`, which is open for `WRITE_OWNER`.
 pub fn set_owner(object: BorrowedHandle<'_>, owner: &Sid) -> io::Result<()> {
     let raw = raw_descriptor(Some(owner), &Dacl::default())?;
     // SAFETY: the handle is open, and `raw` is a whole self-relative descriptor.
-    check(unsafe { SetKernelObjectSecurity(object.as_raw_handle(), OWNER_SECURITY_INFORMATION, raw.as_ptr()) })
+    nt_status(unsafe { NtSetSecurityObject(object.as_raw_handle(), OWNER_SECURITY_INFORMATION, raw.as_ptr()) })
 }
 
 /// Adds one entry to the list of `object`, unless it is there.

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use windows_sys::Win32::System::Com::{COINIT_APARTMENTTHREADED, CoInitializeEx, CoTaskMemFree};
+use windows_sys::Win32::System::Com::CoTaskMemFree;
 use windows_sys::Win32::UI::Shell::{
     FOLDERID_LocalAppData, FOLDERID_Profile, FOLDERID_ProgramFiles, FOLDERID_System, FOLDERID_Windows,
     SEE_MASK_FLAG_NO_UI, SEE_MASK_NOASYNC, SEE_MASK_NOCLOSEPROCESS, SHELLEXECUTEINFOW, SHGetKnownFolderPath,
@@ -12,6 +12,7 @@ use windows_sys::Win32::UI::Shell::{
 };
 use windows_sys::Win32::UI::WindowsAndMessaging::SW_HIDE;
 
+use super::com::Apartment;
 use super::process::Process;
 use super::{c_wide, check, from_c_wide, own, size_of32};
 
@@ -60,11 +61,13 @@ pub fn elevate(program: &Path, arguments: &str) -> io::Result<Process> {
         nShow: SW_HIDE,
         ..Default::default()
     };
+    let _com = Apartment::enter()?;
     // SAFETY: the strings are terminated and outlive the call. The process handle is new.
     unsafe {
-        // It fails only if COM is already initialised on this thread.
-        CoInitializeEx(null(), COINIT_APARTMENTTHREADED.cast_unsigned());
         check(ShellExecuteExW(&mut info))?;
-        own(info.hProcess).map(Process)
+        // That is a success, so there is no error code.
+        own(info.hProcess)
+            .map(Process)
+            .map_err(|_| io::Error::other("the shell handed the request on and started nothing"))
     }
 }

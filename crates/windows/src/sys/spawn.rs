@@ -65,19 +65,21 @@ impl Suspended {
             ..Default::default()
         };
         let environment = c_wide(format!("SystemRoot={}\0", known_folder(Known::Windows)?.display()));
-        let (flags, mut made) = (CREATE_SUSPENDED | CREATE_NO_WINDOW, PROCESS_INFORMATION::default());
+        let (flags, mut made) =
+            (CREATE_SUSPENDED | CREATE_NO_WINDOW | CREATE_UNICODE_ENVIRONMENT, PROCESS_INFORMATION::default());
+        let login = login.map(|login| [&*login.name, ".", &login.password].map(c_wide));
         // SAFETY: every string is terminated and outlives the call. On success, both handles are new.
         unsafe {
-            check(match login {
+            check(match &login {
                 None => CreateProcessW(executable, line, null(), null(), 0, flags, null(), folder, &startup, &mut made),
-                Some(login) => CreateProcessWithLogonW(
-                    c_wide(&login.name).as_ptr(),
-                    c_wide(".").as_ptr(),
-                    c_wide(&login.password).as_ptr(),
+                Some([name, domain, password]) => CreateProcessWithLogonW(
+                    name.as_ptr(),
+                    domain.as_ptr(),
+                    password.as_ptr(),
                     0,
                     executable,
                     line,
-                    flags | CREATE_UNICODE_ENVIRONMENT,
+                    flags,
                     environment.as_ptr().cast(),
                     folder,
                     &startup,

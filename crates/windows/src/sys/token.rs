@@ -46,7 +46,7 @@ impl Token {
     fn information(&self, class: TOKEN_INFORMATION_CLASS) -> io::Result<Buffer> {
         // SAFETY: the handle is open, and `out` has room for `size` bytes.
         Buffer::filled(|out, size, needed| unsafe {
-            GetTokenInformation(self.0.as_raw_handle(), class, out, size, needed)
+            check(GetTokenInformation(self.0.as_raw_handle(), class, out, size, needed))
         })
     }
 

@@ -7,24 +7,35 @@ use std::{fs, io, ptr};
 use hedgerow_policy::AbsPath;
 use hedgerow_windows::acl::{Ace, Dacl, Reach, Sid, rights};
 use hedgerow_windows::grants::{Kind, Volume};
-use hedgerow_windows::launch::Connection;
 use hedgerow_windows::sys::changes::NewFolders;
 use hedgerow_windows::sys::files::Volumes;
 use hedgerow_windows::sys::pipe::{self, Flow, Listener};
 use hedgerow_windows::sys::token::Token;
-use hedgerow_windows::sys::{dpapi, security};
+use hedgerow_windows::sys::{dpapi, process, security};
 use hedgerow_windows::text::wide;
 use windows_sys::Win32::System::Registry::{
     HKEY_CURRENT_USER, KEY_ALL_ACCESS, KEY_SET_VALUE, REG_OPTION_VOLATILE, RegCreateKeyExW, RegDeleteKeyW,
 };
 
-pub const TESTS: [(&str, fn()); 5] = [
+pub const TESTS: [(&str, fn()); 6] = [
     ("each end of a pipe refuses another process", pipes_check_their_peers),
     ("encrypted data comes back only intact and in its context", encryption),
     ("an edited list is stored and enforced on a registry key", lists_on_a_key),
     ("files are opened by handle, under long paths", files),
     ("a watch names the folders that are new or have moved", new_folders),
+    ("every thread of this process is found", threads),
 ];
+
+fn threads() {
+    let barrier = std::sync::Barrier::new(9);
+    let found = std::thread::scope(|scope| {
+        (0..8).for_each(|_| drop(scope.spawn(|| barrier.wait())));
+        let found = process::own_threads();
+        barrier.wait();
+        found
+    });
+    assert!(found.unwrap().len() >= 9);
+}
 
 fn pipes_check_their_peers() {
     let (own, name) = (std::process::id(), format!("test-{}", std::process::id()));
@@ -33,7 +44,7 @@ fn pipes_check_their_peers() {
     assert!(pipe::connect(&name, Flow::ToClient, own + 4).unwrap_err().to_string().contains("another process"));
     drop(listener);
 
-    let expected = Connection::open(&std::env::current_exe().unwrap(), None).unwrap();
+    let expected = crate::runner::connect(&std::env::current_exe().unwrap()).unwrap();
     let listener = Listener::new(&name, Flow::ToServer, &open).unwrap();
     let mut other = Command::new(std::env::current_exe().unwrap());
     let mut other = other.args(["connect", &name, &own.to_string()]).stdin(Stdio::piped()).spawn().unwrap();

@@ -2,9 +2,11 @@
 
 use std::io::{BufRead, Read, Write};
 use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::AsHandle;
 use std::process::{Command, ExitCode};
 
 use hedgerow_windows::launch::runner;
+use hedgerow_windows::sys::console;
 use hedgerow_windows::sys::pipe::{self, Flow};
 use hedgerow_windows::sys::token::Token;
 use hedgerow_windows::text::Wide;
@@ -31,6 +33,11 @@ pub fn play() -> Option<ExitCode> {
             let mut line = String::new();
             std::io::BufReader::new(open("CONIN$")).read_line(&mut line).unwrap();
             open("CONOUT$").write_all(line.to_uppercase().as_bytes()).unwrap();
+        }
+        "judge-consoles" => {
+            let write_only =
+                |name| console::is_console(std::fs::File::options().write(true).open(name).unwrap().as_handle());
+            return Some(ExitCode::from(u8::from(write_only("CONOUT$")) + 2 * u8::from(write_only("NUL"))));
         }
         "connect" => {
             let _pipe = pipe::connect(text(1), Flow::ToServer, text(2).parse().unwrap()).unwrap();

@@ -14,7 +14,7 @@ use hedgerow_windows::text::{Environment, Wide, command_line, wide};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 
-pub const TESTS: [(&str, fn()); 11] = [
+pub const TESTS: [(&str, fn()); 12] = [
     ("a timeout ends the command", timeout),
     ("an open network stops the command, unless that was accepted", open_network),
     ("streams, variables, folder and exit code pass through", passes_through),
@@ -23,6 +23,7 @@ pub const TESTS: [(&str, fn()); 11] = [
     ("nothing outlives the command, an order, or the launcher", nothing_outlives),
     ("a missing program is reported", missing_program),
     ("a terminal carries keys and output", terminal),
+    ("a console that is open only for writing is known as one", write_only_console),
     ("a limit ends the command and is named", process_limit),
     ("the command is on a window station without a screen", station),
     ("a runner that dies is reported at once", dead_runner),
@@ -40,8 +41,12 @@ fn host(path: &Path) -> Wide {
     path.as_os_str().encode_wide().collect()
 }
 
+pub fn connect(runner: &Path) -> hedgerow_windows::Result<Connection> {
+    Connection::open(runner, None, &Path::new(env!("CARGO_TARGET_TMPDIR")).join("session.lock"))
+}
+
 fn session(program: &Path, arguments: &[Wide]) -> Session {
-    let connection = Connection::open(&std::env::current_exe().unwrap(), None).unwrap();
+    let connection = connect(&std::env::current_exe().unwrap()).unwrap();
     let [(keys, input), (output, screen), (errors, log)] = [(); 3].map(|()| pipe().unwrap());
     let numbers =
         [keys.as_handle(), screen.as_handle(), log.as_handle()].map(|end| connection.process.give(end).unwrap());
@@ -181,19 +186,28 @@ fn missing_program() {
     assert!(error.exit_code() == 127 && error.step.contains("no such program.exe"), "{error}");
 }
 
-fn terminal() {
-    let mut session = own("echo-a-line", &[]);
+fn in_terminal(role: &str) -> (u32, String) {
+    let mut session = own(role, &[]);
     let Streams::Handles([keys, screen, _]) = session.request.streams else { unreachable!() };
     session.request.streams =
         Streams::Terminal { pipes: [keys, screen], size: Size { columns: 80, rows: 24 }, inherits_cursor: false };
     session.input.write_all(b"typed\r").unwrap();
     let _keyboard = session.input.try_clone().unwrap();
     let (code, output, _) = finish(session).unwrap();
+    (code, output)
+}
+
+fn terminal() {
+    let (code, output) = in_terminal("echo-a-line");
     assert!(code == 0 && output.contains("TYPED"), "{code} {output:?}");
+}
+
+fn write_only_console() {
+    assert_eq!(in_terminal("judge-consoles").0, 1);
 }
 
 fn dead_runner() {
     let not_a_runner = known_folder(Known::System).unwrap().join("reg.exe");
-    let error = Connection::open(&not_a_runner, None).unwrap_err();
+    let error = connect(&not_a_runner).unwrap_err();
     assert!(error.cause.contains("ended with code 0x1"), "{error}");
 }
