@@ -36,9 +36,9 @@ impl ChildOutput {
         Ok((!sources[0].revents().is_empty()).then(|| rustix::io::ioctl_fionread(&self.pipe)).transpose()?)
     }
 
-    #[cfg(not(unix))]
+    #[cfg(windows)]
     fn wait(&self) -> io::Result<Option<u64>> {
-        Ok(None)
+        self.running.await_output(&self.pipe)
     }
 
     /// A server would stop at a full pipe, and die at a closed one.

@@ -11,7 +11,7 @@ use crate::{Command, LiveCommand, Manager, Result};
 
 /// A [`Manager`]'s permissions, the grants approved since, and the commands that run. Dropping it ends those.
 ///
-/// On Linux its commands share a loopback, and what one leaves in the background stays for the next to reach.
+/// What one command leaves in the background stays for the next to reach. On Linux they share a loopback.
 #[derive(Debug)]
 pub struct Session {
     base: Manager,

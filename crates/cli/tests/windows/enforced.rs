@@ -80,6 +80,22 @@ fn powershell_in_constrained_language_mode_runs_the_line_as_written() {
 
 #[test]
 #[ignore = "needs Windows, after `hedgerow setup`"]
+fn a_session_keeps_what_a_command_leaves_until_it_is_stopped() {
+    let fixture = Fixture::new();
+    let manager = hedgerow::Manager::new(fixture.path("workspace"), hedgerow::Permissions::default()).unwrap();
+    let mut session = hedgerow::Session::new(manager.with_helper(env!("CARGO_BIN_EXE_hedgerow")));
+    let mut command = session.command("cmd").unwrap();
+    let output = command
+        .args(["/d", "/c", "start /b powershell -NoProfile -Command Start-Sleep 600& echo launched"])
+        .output()
+        .unwrap();
+    assert!(output.outcome.left_running && output.stdout.starts_with(b"launched"), "{output:?}");
+    let [live] = &session.live_commands()[..] else { panic!("{:?}", session.live_commands()) };
+    assert!(live.has_ended && session.stop(live.id) && session.live_commands().is_empty());
+}
+
+#[test]
+#[ignore = "needs Windows, after `hedgerow setup`"]
 fn the_library_gives_a_command_a_terminal() {
     let fixture = Fixture::new();
     let manager = hedgerow::Manager::new(fixture.path("workspace"), hedgerow::Permissions::default()).unwrap();

@@ -104,6 +104,7 @@ fn refusal_of_runner(limits: Limits) -> hedgerow_windows::Error {
         desktop: runner.desktop.name.clone(),
         streams: Streams::Handles([(); 3].map(|()| runner.process.give(stream.as_handle()).unwrap())),
         limits,
+        may_linger: false,
     };
     runner.run(request, None, || None, &drop).unwrap_err()
 }

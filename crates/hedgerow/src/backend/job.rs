@@ -133,6 +133,13 @@ impl Job {
         Ok(super::enforced(&self.policy, gives))
     }
 
+    /// Whether what the command leaves running may stay. It must have no access that its session lacks.
+    #[cfg(windows)]
+    pub fn may_linger(&self) -> bool {
+        let can_ask = self.host_asker.is_some() && self.policy.network.list().is_some();
+        self.session.as_ref().is_some_and(|member| !member.has_own_grant && !can_ask)
+    }
+
     /// The command as it is, with no confinement.
     pub fn unconfined(&self) -> std::process::Command {
         let mut command = std::process::Command::new(&self.program);

@@ -76,6 +76,12 @@ pub(crate) trait Running: fmt::Debug + Send + Sync {
         let _ = self.wait();
     }
 
+    /// Waits until `output` can be read. Once the command has ended, where that can stay open, returns how much it holds.
+    #[cfg(windows)]
+    fn await_output(&self, _output: &File) -> std::io::Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// Readable once the command has ended, where its output can stay open longer.
     #[cfg(unix)]
     fn end_notice(&self) -> Option<std::os::fd::BorrowedFd<'_>> {

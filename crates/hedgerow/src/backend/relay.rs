@@ -29,9 +29,9 @@ pub(crate) struct Relay(Mutex<(Option<Source>, Refusals)>, OnceLock<(Vec<Denial>
 
 #[derive(Debug)]
 enum Source {
+    #[cfg_attr(windows, allow(dead_code, reason = "there the back end holds the proxy"))]
     Own(RunningProxy),
-    /// A session's proxy, and what it has refused since the command started.
-    #[cfg_attr(not(unix), allow(dead_code, reason = "only on Unix does a proxy outlast its command"))]
+    /// A proxy that may outlast the command, and what it has refused since the command started.
     Shared(Weak<RunningProxy>, Arc<Mutex<Refusals>>),
 }
 
@@ -51,6 +51,7 @@ impl Relay {
         self.1.get_or_init(explain);
     }
 
+    #[cfg_attr(windows, allow(dead_code, reason = "there the back end holds the proxy"))]
     pub fn start(&self, proxy: Proxy, entrances: Vec<Entrance>) -> Result<()> {
         let running = proxy.serve(entrances).step("start the proxy", FREE_RESOURCES)?;
         lock(&self.0).0 = Some(Source::Own(running));
@@ -58,7 +59,6 @@ impl Relay {
     }
 
     /// As [`Self::start`], but the proxy is the caller's to stop.
-    #[cfg(unix)]
     pub fn start_lasting(&self, proxy: Proxy, entrances: Vec<Entrance>) -> Result<Arc<RunningProxy>> {
         let record = Arc::<Mutex<Refusals>>::default();
         let noted = record.clone();

@@ -5,10 +5,9 @@ use std::io;
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::AsHandle;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-
-use hedgerow_policy::Guarantees;
 
 use super::runner::only_for;
 use super::{Exit, Order, Reply, Request, receive, send};
@@ -110,21 +109,24 @@ impl Connection {
     }
 
     /// Runs `request` to its end. It passes on whatever `next_order` yields, and ends the command after `timeout`.
+    ///
+    /// `tell` hears of the start and, if processes remain after the command, of its end. The timeout does not bind those.
     pub fn run(
         &self,
         request: Request,
         timeout: Option<Duration>,
         mut next_order: impl FnMut() -> Option<Order> + Send,
-        started: &dyn Fn(Guarantees),
+        tell: &dyn Fn(Reply),
     ) -> Result<Exit> {
         self.send(&Order::Run(Box::new(request)))?;
-        let Reply::Started(missing) = self.receive()? else { return Err(out_of_turn()) };
-        started(missing);
+        let started @ Reply::Started(_) = self.receive()? else { return Err(out_of_turn()) };
+        tell(started);
+        let has_ended = &AtomicBool::new(false);
         let (since, (finished, waiting), mut orders) = (Instant::now(), mpsc::channel::<()>(), &self.orders);
         // A failure to send means that the runner is gone, which the waiting thread reports.
         let watch = move || {
             while waiting.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
-                if timeout.is_some_and(|timeout| since.elapsed() >= timeout) {
+                if timeout.is_some_and(|timeout| since.elapsed() >= timeout) && !has_ended.load(Ordering::SeqCst) {
                     drop(send(&mut orders, &Order::Terminate));
                     return true;
                 }
@@ -138,7 +140,12 @@ impl Connection {
             false
         };
         std::thread::scope(|scope| {
-            let (watcher, reply) = (scope.spawn(watch), self.receive());
+            let (watcher, mut reply) = (scope.spawn(watch), self.receive());
+            if let Ok(ended @ Reply::Exited(Exit { left_running: true, .. })) = reply {
+                has_ended.store(true, Ordering::SeqCst);
+                tell(ended);
+                reply = self.receive();
+            }
             drop(finished);
             let Reply::Exited(exit) = reply? else { return Err(out_of_turn()) };
             Ok(Exit { timed_out: watcher.join().unwrap_or(false), ..exit })

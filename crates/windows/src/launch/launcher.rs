@@ -1,5 +1,6 @@
 //! One run, from the user's side. It needs a process of its own: it takes over the standard streams and Ctrl-C.
 
+use std::cell::Cell;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::windows::ffi::OsStrExt;
@@ -8,12 +9,12 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use hedgerow_policy::{AbsPath, Guarantees, Limits, Policy, RealDisk};
+use hedgerow_policy::{AbsPath, Limits, Policy, RealDisk};
 use serde::{Deserialize, Serialize};
 
 use super::lookup::search_path;
 use super::streams::Relay;
-use super::{Canary, Connection, Exit, Order, Request, Size, find_program, repositories};
+use super::{Canary, Connection, Exit, Order, Reply, Request, Size, find_program, repositories};
 use crate::error::Step;
 use crate::grants::Notice;
 use crate::host::show;
@@ -39,6 +40,8 @@ pub struct Invocation {
     pub may_lack_network_block: bool,
     /// The size of a new terminal for it, whose keys and screen are the launcher's standard input and output.
     pub terminal: Option<Size>,
+    /// Whether what it leaves running stays, unless it is on a console or a terminal.
+    pub may_linger: bool,
     limits: Limits,
     repository_roots: Vec<AbsPath>,
     executable: Wide,
@@ -85,6 +88,7 @@ impl Host {
             timeout: None,
             may_lack_network_block: false,
             terminal: None,
+            may_linger: false,
             limits: policy.limits,
             repository_roots: repository_roots(policy),
             executable,
@@ -96,13 +100,8 @@ impl Host {
 
     /// Confines and runs the command on this process's standard streams. Nothing of it is left running afterwards.
     ///
-    /// `orders` can resize or end it. `started` is told which guarantees the canary found missing, with the user's consent.
-    pub fn run(
-        &self,
-        mut invocation: Invocation,
-        orders: Receiver<Order>,
-        started: &dyn Fn(Guarantees),
-    ) -> Result<Exit> {
+    /// `orders` can resize or end it. `tell` is as in [`Connection::run`].
+    pub fn run(&self, mut invocation: Invocation, orders: Receiver<Order>, tell: &dyn Fn(Reply)) -> Result<Exit> {
         let account = invocation.plan.account.clone();
         let login = account.as_ref().map(|(account, _)| Ok(self.credentials()?.login(*account).clone())).transpose()?;
         // First, so that a system which keeps no lists is found out before any of the user's files is touched.
@@ -113,11 +112,20 @@ impl Host {
         let lease = grants.apply(&mut invocation.plan)?;
         warn(self.start_background_grant(&invocation.plan));
         let watch = |root: &AbsPath| Some((root.clone(), login.as_ref()?, NewFolders::watch(root).ok()?));
-        let watches: Vec<_> = invocation.repository_roots.iter().filter_map(watch).collect();
-        let outcome = self.supervise(&invocation, login.as_ref(), outside, orders, started);
-        for (root, login, new_folders) in watches {
-            hand_back_repositories(&root, new_folders, login, &invocation.plan);
-        }
+        let watch_all = || invocation.repository_roots.iter().filter_map(watch).collect::<Vec<_>>();
+        let watches = Cell::new(watch_all());
+        let hand_back = |next_watches| {
+            for (root, login, new_folders) in watches.replace(next_watches) {
+                hand_back_repositories(&root, new_folders, login, &invocation.plan);
+            }
+        };
+        let outcome = self.supervise(&invocation, login.as_ref(), outside, orders, &|reply| {
+            if let Reply::Exited(_) = reply {
+                hand_back(watch_all());
+            }
+            tell(reply);
+        });
+        hand_back(Vec::new());
         warn(grants.release(lease));
         outcome
     }
@@ -128,7 +136,7 @@ impl Host {
         login: Option<&Login>,
         outside: AbsPath,
         orders: Receiver<Order>,
-        started: &dyn Fn(Guarantees),
+        tell: &dyn Fn(Reply),
     ) -> Result<Exit> {
         let Invocation { plan, may_lack_network_block, .. } = invocation;
         let interrupted = console::catch_interrupts().step("catch Ctrl-C")?;
@@ -151,6 +159,7 @@ impl Host {
             desktop: runner.desktop.name.clone(),
             streams,
             limits: invocation.limits,
+            may_linger: invocation.may_linger && relay.is_idle,
         };
         let (console, mut size) = (&relay, relay.console_size());
         let next_order = move || {
@@ -158,7 +167,7 @@ impl Host {
             let interrupt = interrupted.load(Ordering::Relaxed).then_some(Order::Terminate);
             interrupt.or_else(|| orders.try_recv().ok()).or_else(resized)
         };
-        let outcome = runner.run(request, invocation.timeout, next_order, started);
+        let outcome = runner.run(request, invocation.timeout, next_order, tell);
         drop(runner);
         relay.finish();
         outcome

@@ -43,7 +43,7 @@ impl<'a> Meter<'a> {
     }
 
     /// Waits until `command` ends or the job hits a limit.
-    pub fn wait(mut self, command: Process) -> io::Result<Exit> {
+    pub fn wait(&mut self, command: Process) -> io::Result<Exit> {
         loop {
             let code = command.wait(self.messages.as_ref().map(|_| INTERVAL))?;
             let limit_hit = match &mut self.messages {

@@ -12,7 +12,7 @@ use crate::text::Wide;
 use crate::{Error, Level};
 
 /// Raise it with any change to these types. An installed runner may be older than the launcher.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const MAX_FRAME: u32 = 16 << 20;
 
 /// The size of a terminal, in cells.
@@ -64,6 +64,8 @@ pub struct Request {
     pub streams: Streams,
     /// What the command and all that it starts may use.
     pub limits: Limits,
+    /// Whether what the command leaves running when it exits by itself stays, until an order ends it.
+    pub may_linger: bool,
 }
 
 /// From the launcher. When the pipe closes, the runner ends the command.
@@ -86,11 +88,13 @@ pub struct Exit {
     pub timed_out: bool,
     /// The limit that ended it.
     pub limit_hit: Option<Limit>,
+    /// Whether processes that it started remain.
+    pub left_running: bool,
 }
 
 impl From<u32> for Exit {
     fn from(code: u32) -> Self {
-        Self { code, timed_out: false, limit_hit: None }
+        Self { code, timed_out: false, limit_hit: None, left_running: false }
     }
 }
 
@@ -99,7 +103,7 @@ impl From<u32> for Exit {
 pub enum Reply {
     /// The command is running. The canary passed, but for these guarantees, which the user agreed to go without.
     Started(Guarantees),
-    /// The command has ended, and so has all that it started.
+    /// The command has ended. If it has left processes running, this comes again when they have ended too.
     Exited(Exit),
     /// The work was not done.
     Failed(Error),

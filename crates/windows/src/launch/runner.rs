@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::windows::io::AsHandle;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use crate::error::Step;
 use crate::sys::console::{self, PseudoConsole};
 use crate::sys::job::Job;
 use crate::sys::pipe::{self, Flow};
+use crate::sys::process::Process;
 use crate::sys::spawn::{self, Image};
 use crate::sys::token::Token;
 use crate::sys::{files, process, security};
@@ -110,7 +112,7 @@ fn confine(request: &Request, job: &Job) -> Result<Token> {
 
 fn run(request: &Request, token: &Token, job: &Arc<Job>, mut orders: File, replies: &mut File) -> Result<Exit> {
     let missing = request.canary.check_network()?;
-    let meter = Meter::new(job, request.limits).step("watch the limits")?;
+    let mut meter = Meter::new(job, request.limits).step("watch the limits")?;
     let Request { executable, command_line, folder, desktop, environment, .. } = request;
     let start = |streams: spawn::Streams<'_>| {
         let started =
@@ -137,8 +139,8 @@ fn run(request: &Request, token: &Token, job: &Arc<Job>, mut orders: File, repli
     };
     send(replies, &Reply::Started(missing)).step("answer the launcher")?;
 
-    let console = Arc::new(Mutex::new(console));
-    let (shared_job, shared_console) = (Arc::clone(job), Arc::clone(&console));
+    let (console, is_stopped) = (Arc::new(Mutex::new(console)), Arc::new(AtomicBool::new(false)));
+    let (shared_job, shared_console, stop) = (Arc::clone(job), Arc::clone(&console), Arc::clone(&is_stopped));
     std::thread::spawn(move || {
         while let Ok(Order::Resize(size)) = receive(&mut orders) {
             // A terminal of the wrong size is no reason to stop the command.
@@ -148,15 +150,40 @@ fn run(request: &Request, token: &Token, job: &Arc<Job>, mut orders: File, repli
                 .as_ref()
                 .map(|console| console.resize(size));
         }
+        stop.store(true, Ordering::SeqCst);
         if shared_job.terminate(INTERRUPTED).is_err() {
             // Closing the job has the same effect.
             std::process::exit(125);
         }
     });
     let exit = meter.wait(command).step("wait for the command")?;
+    if request.may_linger && exit.limit_hit.is_none() && !is_stopped.load(Ordering::SeqCst) {
+        linger(job, meter, || send(replies, &Reply::Exited(Exit { left_running: true, ..exit })))
+            .step("watch what the command left running")?;
+    }
     empty(job).step("end what the command left running")?;
     drop(console.lock().unwrap_or_else(PoisonError::into_inner).take());
     Ok(exit)
+}
+
+/// If the command has left processes running, calls `announce` and waits until they have ended or hit a limit.
+fn linger(job: &Job, mut meter: Meter<'_>, announce: impl FnOnce() -> std::io::Result<()>) -> std::io::Result<()> {
+    // The host of the command's console is in the job too, and outlives its last client by a moment.
+    let is_console_host = |process: &Process| {
+        process
+            .executable()
+            .is_ok_and(|path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("conhost.exe")))
+    };
+    let mut announce = Some(announce);
+    while let Some(process) =
+        job.members()?.into_iter().find(|process| !process.has_ended() && !is_console_host(process))
+    {
+        announce.take().map_or(Ok(()), |announce| announce())?;
+        if meter.wait(process)?.limit_hit.is_some() {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Ends the job's processes and waits for that, so that the caller finds their files closed.

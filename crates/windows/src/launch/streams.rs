@@ -19,6 +19,8 @@ const CTRL_Z: u8 = 0x1A;
 pub(super) struct Relay {
     outputs: Vec<JoinHandle<()>>,
     raw_mode: Option<RawMode>,
+    /// Whether none of the streams is a console or a terminal.
+    pub is_idle: bool,
 }
 
 impl Relay {
@@ -36,6 +38,7 @@ impl Relay {
             let pipes = [relay_input(runner, true)?, relay.relay_output(runner, io::stdout())?];
             return Ok((relay, Streams::Terminal { pipes, size: console::size()?, inherits_cursor: true }));
         }
+        relay.is_idle = consoles == [false; 3];
         let numbers = [
             if consoles[0] { relay_input(runner, false) } else { hand_over(runner, handles[0]) }?,
             if consoles[1] { relay.relay_output(runner, io::stdout()) } else { hand_over(runner, handles[1]) }?,

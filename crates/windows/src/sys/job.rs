@@ -5,17 +5,19 @@ use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
+use windows_sys::Win32::Foundation::{ERROR_MORE_DATA, GetLastError, INVALID_HANDLE_VALUE};
 use windows_sys::Win32::System::IO::{CreateIoCompletionPort, GetQueuedCompletionStatus};
 use windows_sys::Win32::System::JobObjects::*;
 
-use super::process::Process;
-use super::{check, own, size_of32};
+use super::process::{self, Process, Right};
+use super::{Buffer, check, own, size_of32, size32, status};
 
 /// The second flag keeps a crash from waiting for a click on a desktop that nobody sees.
 const ALWAYS: u32 = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
 /// A job counts time in ticks of this length.
 const TICK_NANOS: u64 = 100;
+/// Bytes for a list of about five hundred process IDs.
+const LIST_ROOM: usize = 4096;
 
 /// A job that no process can leave, and whose processes end when it is dropped or its creator dies.
 ///
@@ -88,6 +90,29 @@ impl Job {
         let used: JOBOBJECT_BASIC_ACCOUNTING_INFORMATION = unsafe { self.query(JobObjectBasicAccountingInformation) }?;
         let ticks = (used.TotalUserTime + used.TotalKernelTime).unsigned_abs();
         Ok(Usage { processes: used.ActiveProcesses, time: Duration::from_nanos(ticks.saturating_mul(TICK_NANOS)) })
+    }
+
+    /// Its processes that can be opened for watching. Of a very large job, it yields only some.
+    pub fn members(&self) -> io::Result<Vec<Process>> {
+        let open = |id: usize| process::open(id.try_into().ok()?, Right::Watch).ok();
+        let mut opened: Vec<_> = self.ids()?.into_iter().filter_map(open).collect();
+        // An ID may have passed to a stranger before it was opened. It cannot after.
+        let ids = self.ids()?;
+        opened.retain(|process| ids.contains(&(process.id() as usize)));
+        Ok(opened)
+    }
+
+    fn ids(&self) -> io::Result<Vec<usize>> {
+        let (job, mut buffer) = (self.0.as_raw_handle(), Buffer::zeroed(LIST_ROOM));
+        let (list, room) = (buffer.as_mut_ptr::<JOBOBJECT_BASIC_PROCESS_ID_LIST>(), size32(LIST_ROOM));
+        // SAFETY: the buffer has the stated size, and holds as many IDs as the list says.
+        unsafe {
+            if QueryInformationJobObject(job, JobObjectBasicProcessIdList, list.cast(), room, null_mut()) == 0 {
+                status(GetLastError(), &[ERROR_MORE_DATA])?;
+            }
+            let first = (&raw const (*list).ProcessIdList).cast::<usize>();
+            Ok(std::slice::from_raw_parts(first, (*list).NumberOfProcessIdsInList as usize).to_vec())
+        }
     }
 
     /// Has Windows report what happens in the job. It can be called once.

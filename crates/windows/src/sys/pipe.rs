@@ -7,14 +7,14 @@ use std::os::windows::io::AsRawHandle;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use windows_sys::Win32::Foundation::{ERROR_NO_DATA, ERROR_PIPE_CONNECTED, GetLastError};
+use windows_sys::Win32::Foundation::{ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_CONNECTED, GetLastError};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, FILE_GENERIC_READ, FILE_READ_ATTRIBUTES, FILE_WRITE_DATA, PIPE_ACCESS_INBOUND,
     PIPE_ACCESS_OUTBOUND, SECURITY_ANONYMOUS, SYNCHRONIZE,
 };
 use windows_sys::Win32::System::Pipes::{
     ConnectNamedPipe, CreateNamedPipeW, GetNamedPipeClientProcessId, GetNamedPipeServerProcessId,
-    PIPE_REJECT_REMOTE_CLIENTS,
+    PIPE_REJECT_REMOTE_CLIENTS, PeekNamedPipe,
 };
 
 use super::process::Process;
@@ -78,6 +78,18 @@ impl Listener {
             _ => Err(io::Error::other(format!("another process ({id}) connected in its place"))),
         }
     }
+}
+
+/// How many bytes can be read from `pipe` at once, or `None` if it has ended. No other thread may be reading it.
+pub fn unread(pipe: &File) -> io::Result<Option<u32>> {
+    let mut count = 0;
+    // SAFETY: the handle is open, and it writes one number.
+    unsafe {
+        if PeekNamedPipe(pipe.as_raw_handle(), null_mut(), 0, null_mut(), &mut count, null_mut()) == 0 {
+            return status(GetLastError(), &[ERROR_BROKEN_PIPE]).map(|()| None);
+        }
+    }
+    Ok(Some(count))
 }
 
 fn open(name: &str, flow: Flow) -> io::Result<File> {

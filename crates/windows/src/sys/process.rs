@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
+use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -14,12 +15,14 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
 use windows_sys::Win32::System::Threading::{
-    GetCurrentProcess, GetExitCodeProcess, GetProcessId, INFINITE, OpenProcess, OpenThread, TerminateProcess,
-    WaitForSingleObject,
+    GetCurrentProcess, GetExitCodeProcess, GetProcessId, INFINITE, OpenProcess, OpenThread, QueryFullProcessImageNameW,
+    TerminateProcess, WaitForSingleObject,
 };
 
-use super::{check, own, size_of32, status};
+use super::{check, from_c_wide, own, size_of32, status};
 use crate::acl::rights::WRITE_DAC;
+
+const MAX_PATH_UNITS: u32 = 32_767;
 
 /// An open process.
 #[derive(Debug)]
@@ -51,6 +54,21 @@ impl Process {
         }
     }
 
+    /// Whether it is known to have ended.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.wait(Some(Duration::ZERO)), Ok(Some(_)))
+    }
+
+    /// The path of its executable.
+    pub fn executable(&self) -> io::Result<PathBuf> {
+        let (mut path, mut room) = (vec![0; MAX_PATH_UNITS as usize], MAX_PATH_UNITS);
+        // SAFETY: the handle is open, and the buffer has the stated size. On success, the path is terminated.
+        unsafe {
+            check(QueryFullProcessImageNameW(self.0.as_raw_handle(), 0, path.as_mut_ptr(), &mut room))?;
+            Ok(from_c_wide(path.as_ptr()).into())
+        }
+    }
+
     /// Ends it.
     pub fn terminate(&self, exit_code: u32) -> io::Result<()> {
         // SAFETY: the handle is open.
@@ -72,13 +90,15 @@ impl From<OwnedHandle> for Process {
     }
 }
 
-/// Something that a sandboxed process must not be able to do to one outside.
+/// What a process is opened for.
 #[derive(Debug, Clone, Copy)]
 pub enum Right {
     /// `PROCESS_TERMINATE`.
     Terminate = 0x1,
     /// `PROCESS_VM_READ`.
     ReadMemory = 0x10,
+    /// `SYNCHRONIZE` and `PROCESS_QUERY_LIMITED_INFORMATION`.
+    Watch = 0x10_1000,
 }
 
 /// Opens the process with the ID `id` for one right.

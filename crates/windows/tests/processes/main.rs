@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used, reason = "test fixtures")]
 
 #[cfg(windows)]
+mod leftovers;
+#[cfg(windows)]
 mod objects;
 #[cfg(windows)]
 mod roles;
@@ -21,7 +23,7 @@ fn main() -> std::process::ExitCode {
             Ok(())
         })
     };
-    let trials = runner::TESTS.into_iter().chain(objects::TESTS).map(trial).collect();
+    let trials = runner::TESTS.into_iter().chain(leftovers::TESTS).chain(objects::TESTS).map(trial).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }
 

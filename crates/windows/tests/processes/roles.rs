@@ -5,7 +5,7 @@ use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::AsHandle;
 use std::process::{Command, ExitCode};
 
-use hedgerow_windows::launch::runner;
+use hedgerow_windows::launch::{helper, runner};
 use hedgerow_windows::sys::console;
 use hedgerow_windows::sys::pipe::{self, Flow};
 use hedgerow_windows::sys::token::Token;
@@ -17,6 +17,7 @@ pub fn play() -> Option<ExitCode> {
     match arguments.first()?.to_str()? {
         // The real runner with its own token, which is all that Wine can give.
         "serve" => runner::serve(text(1), text(2), |_, _| Ok(Token::current_for_change().unwrap())).unwrap(),
+        helper::ARGUMENT => helper::serve(crate::leftovers::launch),
         "print-arguments" => {
             let arguments: Vec<Wide> = arguments[1..].iter().map(|argument| argument.encode_wide().collect()).collect();
             print!("{}", serde_json::to_string(&arguments).unwrap());
@@ -51,6 +52,20 @@ pub fn play() -> Option<ExitCode> {
             Command::new(std::env::current_exe().unwrap()).arg("linger").spawn().unwrap();
             println!("started");
             std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+        }
+        "leave-a-server" => {
+            let (mut ready, writer) = std::io::pipe().unwrap();
+            #[expect(clippy::zombie_processes, reason = "it is meant to stay")]
+            Command::new(std::env::current_exe().unwrap()).arg("shout-lines").stderr(writer).spawn().unwrap();
+            ready.read_exact(&mut [0]).unwrap();
+            print!("launched");
+            return Some(ExitCode::from(7));
+        }
+        "shout-lines" => {
+            eprint!("!");
+            for line in std::io::stdin().lines() {
+                println!("{}", line.unwrap().to_uppercase());
+            }
         }
         _ => return None,
     }

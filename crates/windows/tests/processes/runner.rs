@@ -29,9 +29,9 @@ pub const TESTS: [(&str, fn()); 12] = [
     ("a runner that dies is reported at once", dead_runner),
 ];
 
-struct Session {
-    connection: Connection,
-    request: Request,
+pub struct Session {
+    pub connection: Connection,
+    pub request: Request,
     input: PipeWriter,
     output: PipeReader,
     errors: PipeReader,
@@ -70,15 +70,16 @@ fn session(program: &Path, arguments: &[Wide]) -> Session {
         desktop: connection.desktop.name.clone(),
         streams: Streams::Handles(numbers),
         limits: Limits::default(),
+        may_linger: false,
     };
     Session { connection, request, input, output, errors }
 }
 
-fn own(role: &str, arguments: &[Wide]) -> Session {
+pub fn own(role: &str, arguments: &[Wide]) -> Session {
     session(&std::env::current_exe().unwrap(), &[&[wide(role)], arguments].concat())
 }
 
-fn text(mut pipe: impl Read) -> String {
+pub fn text(mut pipe: impl Read) -> String {
     let mut bytes = Vec::new();
     pipe.read_to_end(&mut bytes).unwrap();
     String::from_utf8_lossy(&bytes).into_owned()
@@ -174,11 +175,11 @@ fn open_network() {
         let Session { connection, mut request, output: _output, .. } = own("print-arguments", &[]);
         request.canary.closed_port = Some(listener.local_addr().unwrap().port());
         request.canary.may_lack_network_block = accepted;
-        let missing = std::cell::Cell::default();
-        connection.run(request, None, || None, &|found| missing.set(found)).map(|exit| (exit.code, missing.take()))
+        let told = std::cell::Cell::default();
+        connection.run(request, None, || None, &|reply| told.set(Some(reply))).map(|exit| (exit.code, told.take()))
     };
     assert!(attempt(false).unwrap_err().cause.contains("can connect"));
-    assert_eq!(attempt(true).unwrap(), (0, [hedgerow_policy::Guarantee::NetworkBlocked].into()));
+    assert_eq!(attempt(true).unwrap(), (0, Some(Reply::Started([hedgerow_policy::Guarantee::NetworkBlocked].into()))));
 }
 
 fn missing_program() {
