@@ -41,7 +41,9 @@ pub(super) fn variables(policy: &Policy) -> BTreeMap<String, String> {
     let trusted = roots.flat_map(|root| [format!("{root}/*"), root]).map(|folder| ("safe.directory", folder));
     let inherited = policy.variables.get(OsStr::new("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse().ok());
     let mut count: u64 = inherited.map_or(0, |count: u32| count.into());
-    let mut variables = BTreeMap::from([("CURL_SSL_BACKEND".to_owned(), "openssl".to_owned())]);
+    // Cargo's built-in git has only Schannel.
+    let other_tls = [("CURL_SSL_BACKEND", "openssl"), ("CARGO_NET_GIT_FETCH_WITH_CLI", "true")];
+    let mut variables = BTreeMap::from(other_tls.map(|(name, value)| (name.to_owned(), value.to_owned())));
     for (name, value) in trusted.chain([("http.sslBackend", "openssl".to_owned())]) {
         variables.insert(format!("GIT_CONFIG_KEY_{count}"), name.to_owned());
         variables.insert(format!("GIT_CONFIG_VALUE_{count}"), value);

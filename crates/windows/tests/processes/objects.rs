@@ -13,6 +13,7 @@ use hedgerow_windows::sys::pipe::{self, Flow, Listener};
 use hedgerow_windows::sys::token::Token;
 use hedgerow_windows::sys::{dpapi, process, security};
 use hedgerow_windows::text::wide;
+use windows_sys::Win32::Storage::FileSystem::WriteFile;
 use windows_sys::Win32::System::Registry::{
     HKEY_CURRENT_USER, KEY_ALL_ACCESS, KEY_SET_VALUE, REG_OPTION_VOLATILE, RegCreateKeyExW, RegDeleteKeyW,
 };
@@ -25,6 +26,13 @@ pub const TESTS: [(&str, fn()); 6] = [
     ("a watch names the folders that are new or have moved", new_folders),
     ("every thread of this process is found", threads),
 ];
+
+/// Writes one byte to the handle `number`, if there is such a handle.
+#[allow(unsafe_code)]
+pub fn write_to(number: usize) {
+    // SAFETY: the call fails for a number that is not an open file's.
+    unsafe { WriteFile(number as _, b"x".as_ptr(), 1, &mut 0, ptr::null_mut()) };
+}
 
 fn threads() {
     let barrier = std::sync::Barrier::new(9);

@@ -35,6 +35,9 @@ pub fn play() -> Option<ExitCode> {
             std::io::BufReader::new(open("CONIN$")).read_line(&mut line).unwrap();
             open("CONOUT$").write_all(line.to_uppercase().as_bytes()).unwrap();
         }
+        "write-to-handles" => {
+            std::io::stdin().lines().for_each(|number| crate::objects::write_to(number.unwrap().parse().unwrap()));
+        }
         "judge-consoles" => {
             let write_only =
                 |name| console::is_console(std::fs::File::options().write(true).open(name).unwrap().as_handle());

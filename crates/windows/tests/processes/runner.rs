@@ -14,13 +14,14 @@ use hedgerow_windows::text::{Environment, Wide, command_line, wide};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 
-pub const TESTS: [(&str, fn()); 12] = [
+pub const TESTS: [(&str, fn()); 13] = [
     ("a timeout ends the command", timeout),
     ("an open network stops the command, unless that was accepted", open_network),
     ("streams, variables, folder and exit code pass through", passes_through),
     ("any arguments arrive as they were", arguments_arrive),
     ("batch arguments run nothing", batch_arguments_run_nothing),
     ("nothing outlives the command, an order, or the launcher", nothing_outlives),
+    ("only the three streams are inherited", only_streams_are_inherited),
     ("a missing program is reported", missing_program),
     ("a terminal carries keys and output", terminal),
     ("a console that is open only for writing is known as one", write_only_console),
@@ -180,6 +181,14 @@ fn open_network() {
     };
     assert!(attempt(false).unwrap_err().cause.contains("can connect"));
     assert_eq!(attempt(true).unwrap(), (0, Some(Reply::Started([hedgerow_policy::Guarantee::NetworkBlocked].into()))));
+}
+
+/// The runner holds both handles, and both are inheritable.
+fn only_streams_are_inherited() {
+    let (mut session, file) = (own("write-to-handles", &[]), tempfile::tempfile().unwrap());
+    let Streams::Handles([_, listed, _]) = session.request.streams else { unreachable!() };
+    writeln!(session.input, "{listed}\n{}", session.connection.process.give(file.as_handle()).unwrap()).unwrap();
+    assert_eq!((finish(session).unwrap().1.as_str(), file.metadata().unwrap().len()), ("x", 0));
 }
 
 fn missing_program() {
