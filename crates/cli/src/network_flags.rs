@@ -1,7 +1,7 @@
 //! The flags that open part of the network.
 
 use hedgerow::policy::NetworkRules;
-use hedgerow::policy::network::{HostPattern, PublishedPort};
+use hedgerow::policy::{HostPattern, PublishedPort};
 
 #[derive(Debug, clap::Args)]
 pub struct NetworkFlags {

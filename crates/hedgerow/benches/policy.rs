@@ -8,8 +8,8 @@ use std::hint::black_box;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use hedgerow::policy::{AbsPath, Access, Disk, Entry, EntryPath, MemoryDisk, Node, Os, RealDisk, Site};
 use hedgerow::{Permissions, Policy, Profile};
+use hedgerow_policy::{AbsPath, Access, Disk, Entry, EntryPath, MemoryDisk, Node, Os, RealDisk, Site};
 
 const COMPILE_TARGET: Duration = Duration::from_micros(100);
 const CHECK_TARGET: Duration = Duration::from_micros(1);

@@ -1,10 +1,10 @@
 use std::fs::File;
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use hedgerow_policy::{Guarantees, Limit, Size};
 
+use crate::allowance::Allowance;
 use crate::backend::{Relay, Running};
 use crate::error::{FREE_RESOURCES, Step};
 use crate::git::PrivateGit;
@@ -21,7 +21,7 @@ pub struct Child {
     pub(crate) running: Arc<dyn Running>,
     pub(crate) relay: Arc<Relay>,
     pub(crate) git: Option<Arc<PrivateGit>>,
-    pub(crate) output_limit: Option<Size>,
+    pub(crate) allowance: Allowance,
     pub(crate) backend: Backend,
     pub(crate) guarantees: Guarantees,
 }
@@ -53,7 +53,8 @@ impl Child {
         let outcome = self.running.wait()?.outcome(self.backend, self.guarantees.clone());
         let left_running = self.running.has_processes();
         let warnings = self.git.as_ref().map(|git| git.finish(left_running)).unwrap_or_default();
-        self.relay.finish(Outcome { warnings, left_running, ..outcome })
+        let limit_hit = outcome.limit_hit.or(self.allowance.is_exceeded().then_some(Limit::Output));
+        self.relay.finish(Outcome { warnings, left_running, limit_hit, ..outcome })
     }
 
     /// Whether the command, or something that it left in its session, still runs.
@@ -63,6 +64,7 @@ impl Child {
 
     /// Waits that long at most for the command to end, after which reading its output never waits.
     /// Where that is not so, it returns false at once.
+    #[doc(hidden)]
     #[cfg_attr(not(unix), allow(unused_variables, reason = "only Unix has such an end"))]
     pub fn output_ends_within(&self, patience: std::time::Duration) -> bool {
         #[cfg(unix)]
@@ -73,9 +75,9 @@ impl Child {
         false
     }
 
-    /// The policy's limit on output, which is for whoever reads `stdout` and `stderr` to apply.
+    /// The policy's limit on output, which counts what is read. Read all of it before [`Child::wait`], to learn of a hit.
     pub fn output_limit(&self) -> Option<Size> {
-        self.output_limit
+        self.allowance.most
     }
 
     pub fn try_wait(&self) -> Result<Option<Outcome>> {
@@ -86,17 +88,13 @@ impl Child {
     pub fn wait_with_output(mut self) -> Result<Output> {
         drop(self.stdin.take());
         let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
-        let (most, seen) = (self.output_limit.map_or(u64::MAX, |size| size.0), AtomicU64::new(0));
-        let read_all = |pipe| read_within(pipe, most, &seen, || self.kill());
         // Both at once, or the command could block on the one that we are not reading.
         let collected = std::thread::scope(|scope| {
             let stderr = std::thread::Builder::new().spawn_scoped(scope, move || read_all(stderr))?;
             Ok((read_all(stdout)?, stderr.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
         });
         let (stdout, stderr) = collected.step("read the command's output", FREE_RESOURCES)?;
-        let mut outcome = self.wait()?;
-        outcome.limit_hit = outcome.limit_hit.or((seen.into_inner() > most).then_some(Limit::Output));
-        Ok(Output { outcome, stdout, stderr })
+        Ok(Output { outcome: self.wait()?, stdout, stderr })
     }
 }
 
@@ -108,23 +106,8 @@ impl Drop for Child {
     }
 }
 
-/// Reads to the end, unless the bytes `seen` on all pipes come to more than `most`: then it calls `stop`.
-fn read_within(pipe: Option<ChildOutput>, most: u64, seen: &AtomicU64, stop: impl Fn()) -> io::Result<Vec<u8>> {
-    let (mut bytes, Some(pipe)) = (Vec::new(), pipe) else { return Ok(Vec::new()) };
-    let mut pipe = io::BufReader::with_capacity(1 << 16, pipe);
-    loop {
-        let chunk = match pipe.fill_buf() {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Ok([]) => return Ok(bytes),
-            chunk => chunk?,
-        };
-        let len = chunk.len();
-        let room = most.saturating_sub(seen.fetch_add(len as u64, Ordering::Relaxed));
-        chunk.take(room).read_to_end(&mut bytes)?;
-        if room < len as u64 {
-            stop();
-            return Ok(bytes);
-        }
-        pipe.consume(len);
-    }
+fn read_all(pipe: Option<ChildOutput>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.map(|mut pipe| pipe.read_to_end(&mut bytes)).transpose()?;
+    Ok(bytes)
 }

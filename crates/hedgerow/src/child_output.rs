@@ -3,13 +3,15 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use crate::allowance::Allowance;
 use crate::backend::Running;
 
 /// The reading end of a command's output. It ends when the command does, even if a server that the command left in the
-/// background still holds the pipe. What that prints later is discarded.
+/// background still holds the pipe. What that prints later is discarded. It also ends at the output limit.
 pub struct ChildOutput {
     pipe: File,
     running: Arc<dyn Running>,
+    allowance: Allowance,
     /// Once the command has ended, how much of what it printed is unread.
     unread: Option<u64>,
     /// Takes what comes after the end.
@@ -17,8 +19,8 @@ pub struct ChildOutput {
 }
 
 impl ChildOutput {
-    pub(crate) fn new(pipe: File, running: Arc<dyn Running>) -> Self {
-        Self { pipe, running, unread: None, later: Some(Box::new(io::sink())) }
+    pub(crate) fn new(pipe: File, running: Arc<dyn Running>, allowance: Allowance) -> Self {
+        Self { pipe, running, allowance, unread: None, later: Some(Box::new(io::sink())) }
     }
 
     /// Keeps what is printed after the command's end, once this has been read to that point.
@@ -57,18 +59,18 @@ impl Read for ChildOutput {
             self.unread = self.wait()?;
         }
         match self.unread {
-            None => self.pipe.read(buffer),
+            None => Ok(self.allowance.admit(self.pipe.read(buffer)?)),
             Some(0) => self.drain().map(|()| 0),
             Some(unread) => {
                 let count = (&self.pipe).take(unread).read(buffer)?;
                 self.unread = Some(unread - count as u64);
-                Ok(count)
+                Ok(self.allowance.admit(count))
             }
         }
     }
 }
 
-/// The bare pipe, which ends when the last process closes it.
+/// The bare pipe, which ends when the last process closes it, and does not count towards the output limit.
 impl From<ChildOutput> for File {
     fn from(output: ChildOutput) -> Self {
         output.pipe

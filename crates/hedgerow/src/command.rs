@@ -6,6 +6,7 @@ use std::time::Duration;
 use hedgerow_policy::Variables;
 use hedgerow_policy::network::Target;
 
+use crate::allowance::Allowance;
 use crate::backend::{HostAsker, Job};
 use crate::error::{FREE_RESOURCES, Step};
 use crate::session_runs::Membership;
@@ -171,7 +172,8 @@ impl Command {
         if let Some(Membership { runs, .. }) = job.session {
             runs.add([job.program].into_iter().chain(job.arguments).collect(), running.clone(), job.git.clone());
         }
-        let output = |pipe| ChildOutput::new(pipe, running.clone());
+        let allowance = Allowance::new(job.policy.limits.output, running.clone());
+        let output = |pipe| ChildOutput::new(pipe, running.clone(), allowance.clone());
         Ok(Child {
             stdin,
             stdout: stdout.map(output),
@@ -179,7 +181,7 @@ impl Command {
             running,
             relay: job.relay,
             git: job.git,
-            output_limit: job.policy.limits.output,
+            allowance,
             backend: job.backend,
             guarantees,
         })

@@ -14,6 +14,7 @@
 //!
 //! Every type can be used from any thread. The calling program is never forked.
 
+mod allowance;
 mod backend;
 mod child;
 mod child_output;
@@ -49,8 +50,6 @@ pub use child::Child;
 pub use child_output::ChildOutput;
 pub use command::Command;
 pub use error::{Error, Result};
-/// Profiles, paths and rules.
-pub use hedgerow_policy as policy;
 pub use hedgerow_policy::{Grant, Guarantee, Permissions, Policy, Profile};
 #[doc(hidden)]
 pub use hedgerow_proxy::tunnel;
@@ -65,3 +64,13 @@ pub use stdio::Stdio;
 pub use storage::Storage;
 pub use terminal::{Terminal, TerminalSize};
 pub use wrap::Wrapped;
+
+/// What [`Permissions`] are made of, and what a [`Policy`] and an [`Outcome`] say.
+pub mod policy {
+    pub use hedgerow_policy::network::{Host, HostPattern, PublishedPort, Target};
+    pub use hedgerow_policy::{
+        AbsPath, Access, Choice, ConfigError, Decision, Denial, Entry, EntryPath, EnvironmentRules, FileSystem,
+        Guarantees, Inherit, Limit, Limits, NetworkAccess, NetworkRules, Operation, Origin, Os, PolicyError,
+        Preference, Reason, Rule, Size, Special, WindowsLevel, printable,
+    };
+}

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 
 pub(crate) use self::os::take_if_unowned;
+use crate::allowance::Allowance;
 use crate::error::Step;
 use crate::{Child, Command, Result, Stdio};
 
@@ -16,7 +17,7 @@ pub struct TerminalSize {
 
 /// The keyboard and the screen of a command's terminal. A `&Terminal` reads and writes, so threads can share it.
 #[derive(Debug)]
-pub struct Terminal(os::Pty);
+pub struct Terminal(os::Pty, Allowance);
 
 impl Command {
     /// Starts the command with a new terminal as all three of its streams, in place of any that were set.
@@ -28,7 +29,9 @@ impl Command {
         self.stdin(Stdio::inherit()).stdout(Stdio::inherit()).stderr(Stdio::inherit());
         #[cfg(windows)]
         let pty = pty.attach(self, child.as_ref().ok());
-        Ok((child?, Terminal(pty)))
+        let child = child?;
+        let terminal = Terminal(pty, child.allowance.clone());
+        Ok((child, terminal))
     }
 }
 
@@ -41,7 +44,7 @@ impl Terminal {
 
 impl Read for &Terminal {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
+        Ok(self.1.admit(self.0.read(buffer)?))
     }
 }
 

@@ -54,9 +54,10 @@ impl Job {
         let (child, (sender, report)) = (Arc::new(child), watch::channel(None));
         let waited = child.clone();
         Builder::new().spawn(move || {
-            let report = Report::from(waited.wait());
+            let _ = waited.wait();
             let _ = collected.recv_timeout(LAST_OUTPUT);
-            sender.send_replace(Some(report));
+            // The last of the output may have passed the limit.
+            sender.send_replace(Some(Report::from(waited.wait())));
         })?;
         Ok(Self { line, child, outputs, report })
     }

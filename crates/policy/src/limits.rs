@@ -26,7 +26,7 @@ pub struct Limits {
 impl Limits {
     /// The tighter of each pair.
     #[must_use]
-    pub fn tightest(self, other: Self) -> Self {
+    pub(crate) fn tightest(self, other: Self) -> Self {
         fn least<T: Ord>(left: Option<T>, right: Option<T>) -> Option<T> {
             left.into_iter().chain(right).min()
         }

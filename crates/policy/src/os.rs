@@ -21,7 +21,7 @@ impl Os {
     }
 
     /// Whether names that differ only in letter case mean the same file, as on this OS's default file system.
-    pub fn ignores_case(self) -> bool {
+    pub(crate) fn ignores_case(self) -> bool {
         self != Self::Linux
     }
 }

@@ -55,7 +55,7 @@ impl Site {
     }
 
     /// The absolute paths in the launcher's variable `name`, taken both whole and as a list like `PATH`.
-    pub fn path_list_variable(&self, name: &str) -> Vec<AbsPath> {
+    pub(crate) fn path_list_variable(&self, name: &str) -> Vec<AbsPath> {
         let Some(value) = self.variables.get(std::ffi::OsStr::new(name)) else { return Vec::new() };
         let (value, separator) = (value.as_encoded_bytes(), if self.os == Os::Windows { b';' } else { b':' });
         let parts = value.split(|&byte| byte == separator).filter(|part| part.len() < value.len());

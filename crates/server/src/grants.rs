@@ -1,6 +1,7 @@
 //! Grants as flags, which is how a denial offers them and how a person reads them.
 
-use hedgerow::policy::{Access, Entry, EntryPath, Grant, NetworkRules};
+use hedgerow::Grant;
+use hedgerow::policy::{Access, Entry, EntryPath, NetworkRules};
 use hedgerow::{Scope, Session};
 
 /// Files and the whole network, and also single hosts and ports.

@@ -2,10 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
-
-use hedgerow::Child;
 
 use crate::lock;
 
@@ -73,31 +70,5 @@ impl Window {
                 buffer.resize(LARGEST_CHUNK, 0);
             }
         }
-    }
-}
-
-/// The policy's limit on output, for both of a command's streams together.
-pub(crate) struct Allowance<'a> {
-    child: &'a Child,
-    seen: AtomicU64,
-}
-
-impl<'a> Allowance<'a> {
-    pub fn new(child: &'a Child) -> Self {
-        Self { child, seen: AtomicU64::new(0) }
-    }
-
-    /// The part of `bytes` that is within the limit. If that is not all, the command is killed.
-    pub fn admit<'b>(&self, bytes: &'b [u8]) -> Option<&'b [u8]> {
-        let seen = self.seen.fetch_add(bytes.len() as u64, Ordering::Relaxed);
-        let room = self.child.output_limit().map_or(u64::MAX, |most| most.0.saturating_sub(seen));
-        if self.is_exceeded() {
-            self.child.kill();
-        }
-        Some(&bytes[..bytes.len().min(room.try_into().unwrap_or(usize::MAX))]).filter(|part| !part.is_empty())
-    }
-
-    pub fn is_exceeded(&self) -> bool {
-        self.child.output_limit().is_some_and(|most| self.seen.load(Ordering::Relaxed) > most.0)
     }
 }

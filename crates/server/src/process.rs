@@ -5,13 +5,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::Duration;
 
-use hedgerow::policy::Limit;
 use hedgerow::{Child, Command, Stdio, Terminal, TerminalSize};
 
 use crate::fault::{Code, Fault, Result};
 use crate::input::{self, Feeder, Input};
 use crate::outbox::{Outbox, Reply};
-use crate::output::{Allowance, Window};
+use crate::output::Window;
 use crate::protocol::{CommandLine, Notification, OfStream, Report, Size, Spawn, Spawned, Stream};
 use crate::sessions::Entry;
 use crate::shell::shell;
@@ -81,7 +80,7 @@ impl Task {
         let terminal = process.terminal.get_or_init(|| terminal).as_deref();
         process.begin(&child);
         reply.send(Ok(Spawned { pid: child.id() }));
-        let (id, process, allowance) = (params.process, &*process, &Allowance::new(&child));
+        let (id, process) = (params.process, &*process);
         let is_over = feeder.is_none() && child.output_ends_within(BRIEF);
         std::thread::scope(|scope| {
             let keyboard = terminal.map(|terminal| Box::new(terminal) as Box<dyn Write + Send>);
@@ -94,7 +93,9 @@ impl Task {
                 let (window, eof) = (&process.windows[stream as usize], OfStream { process: id, stream });
                 if is_over {
                     let (bytes, is_all) = window.gather(&mut source);
-                    allowance.admit(&bytes).inspect(|bytes| bundle.output(id, stream, bytes));
+                    if !bytes.is_empty() {
+                        bundle.output(id, stream, &bytes);
+                    }
                     if is_all {
                         bundle.notify(&Notification::Eof(eof));
                         continue;
@@ -102,7 +103,7 @@ impl Task {
                     bundle.send();
                 }
                 let pump = move || {
-                    window.pump(source, |bytes| _ = allowance.admit(bytes).inspect(|it| outbox.output(id, stream, it)));
+                    window.pump(source, |bytes| outbox.output(id, stream, bytes));
                     outbox.bundle().notify(&Notification::Eof(OfStream { process: id, stream })).send();
                 };
                 match assist(scope, &child, pump) {
@@ -110,10 +111,9 @@ impl Task {
                     None => _ = bundle.notify(&Notification::Eof(eof)),
                 }
             }
-            let mut outcome = Report::from(child.wait());
             // What is still in the pipes counts towards the limit.
             pumps.into_iter().filter(|_| child.output_limit().is_some()).for_each(|pump| drop(pump.join()));
-            outcome.limit_hit = outcome.limit_hit.or(allowance.is_exceeded().then(|| Limit::Output.to_string()));
+            let outcome = Report::from(child.wait());
             for denial in &outcome.denials {
                 bundle.notify(&Notification::Denial { process: id, denial: denial.clone() });
             }

@@ -136,7 +136,7 @@ fn wish(grant: Grant) -> Result<Wish> {
     match grant {
         Grant::Flags(flags) => Wish::from_flags(&flags).map_err(Fault::invalid),
         Grant::Permissions(json) => {
-            serde_json::from_value::<hedgerow::policy::Grant>(json.into()).map(Wish::from).map_err(Fault::invalid)
+            serde_json::from_value::<hedgerow::Grant>(json.into()).map(Wish::from).map_err(Fault::invalid)
         }
     }
 }

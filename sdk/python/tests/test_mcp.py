@@ -46,6 +46,17 @@ def test_run_is_described_bounded_and_timed(connect, scene):
     connect(test)
 
 
+def test_the_output_limit_ends_a_flood(connect, scene):
+    config = scene.outside / "config.toml"
+    config.write_text('[permissions.small]\nextends = ":workspace"\nlimits = { output = "1K" }')
+
+    async def test(client):
+        result = await call(client, "run", command="yes")
+        assert (result["limit_hit"], result["stdout"]) == ("output", "y\n" * 512)
+
+    connect(test, flags=["--config", str(config), "--profile", "small"])
+
+
 def test_the_person_approves_a_part(connect, scene):
     a, b = scene.outside / "a", scene.outside / "b"
 

@@ -1,7 +1,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use hedgerow::policy::network::Target;
+use hedgerow::policy::Target;
 
 use crate::Result;
 
@@ -12,7 +12,7 @@ Example:
     ssh -o ProxyCommand='hedgerow tunnel %h %p' git.example.com")]
 pub struct Arguments {
     /// A name or an address
-    host: hedgerow::policy::network::Host,
+    host: hedgerow::policy::Host,
     /// The TCP port
     port: u16,
 }

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use hedgerow::policy::NetworkRules;
-use hedgerow::policy::network::Target;
+use hedgerow::policy::Target;
 use hedgerow::{Grant, Output, Permissions, Scope, Session};
 
 use crate::fixture::{Fixture, eventually, has_namespaces, text};

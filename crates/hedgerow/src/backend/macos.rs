@@ -196,6 +196,7 @@ mod tests {
     use hedgerow_policy::{Os, Permissions};
 
     use super::*;
+    use crate::allowance::Allowance;
     use crate::{ChildOutput, Manager, Session};
 
     struct Mac {
@@ -255,7 +256,7 @@ mod tests {
         let mut session = Session::new(mac.manager.clone());
         let [(first, first_pipe, port), (second, second_pipe, _)] = [(); 2].map(|()| {
             let (started, pipe) = start_without_seatbelt(session.command("sh").unwrap().args(["-c", SERVER]));
-            let mut output = ChildOutput::new(pipe, started.clone());
+            let mut output = ChildOutput::new(pipe, started.clone(), Allowance::new(None, started.clone()));
             let (later, sink) = std::io::pipe().unwrap();
             output.send_later_output_to(sink);
             let port: u16 = read_all(output).trim().rsplit(':').next().unwrap().parse().unwrap();

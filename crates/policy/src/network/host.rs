@@ -152,7 +152,7 @@ pub struct Target {
 
 impl Target {
     /// The three spellings of `port` on the loopback.
-    pub fn loopbacks(port: u16) -> [Self; 3] {
+    pub(crate) fn loopbacks(port: u16) -> [Self; 3] {
         let [v4, v6] = HostName::LOCALHOST_ADDRESSES.map(Host::Address);
         [Host::Name(HostName::localhost()), v4, v6].map(|host| Self { host, port })
     }

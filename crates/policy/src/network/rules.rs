@@ -34,7 +34,7 @@ impl NetworkRules {
     }
 
     /// Whether a host list is in force, which always makes a sandbox needed.
-    pub fn is_managed(&self) -> bool {
+    pub(crate) fn is_managed(&self) -> bool {
         self.allow.is_some() || !self.deny.is_empty()
     }
 

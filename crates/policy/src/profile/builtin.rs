@@ -1,10 +1,10 @@
 use super::{Access, Entry, Profile, Special};
 
 impl Profile {
-    pub const BUILTIN_NAMES: [&str; 3] = [":read-only", ":workspace", ":danger-full-access"];
+    pub(crate) const BUILTIN_NAMES: [&str; 3] = [":read-only", ":workspace", ":danger-full-access"];
 
     /// The built-in profile of this name.
-    pub fn builtin(name: &str) -> Option<Self> {
+    pub(crate) fn builtin(name: &str) -> Option<Self> {
         match name {
             ":read-only" => Some(Self::read_only()),
             ":workspace" => Some(Self::workspace()),

@@ -84,7 +84,7 @@ pub enum EntryPath {
 
 impl EntryPath {
     /// The prefix of a glob that applies in every workspace root.
-    pub const EACH_ROOT: &str = "codex-project-roots://";
+    pub(crate) const EACH_ROOT: &str = "codex-project-roots://";
 
     /// Whether `text` has a character with a meaning in globs.
     pub fn looks_like_glob(text: &str) -> bool {

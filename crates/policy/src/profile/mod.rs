@@ -87,7 +87,7 @@ impl Profile {
     }
 
     /// Whether the profile leaves the whole file system writable.
-    pub fn has_full_write(&self) -> bool {
+    pub(crate) fn has_full_write(&self) -> bool {
         let Some(entries) = self.entries() else { return true };
         let writes =
             |path: &EntryPath| entries.iter().any(|entry| entry.access == Access::Write && entry.path == *path);
