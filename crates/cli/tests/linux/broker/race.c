@@ -1,5 +1,6 @@
 // Uses one path over and over, while a second thread keeps changing where it leads.
 // usage: race HOW ALLOWED FORBIDDEN, where both are folders that hold `file`, `secret` and `socket`.
+// With `nothing` for HOW, another process does the swapping: `race only`.
 // Prints how often the allowed file was reached, and how often the secret was read.
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -32,11 +33,13 @@ static void *swap_links(void *unused) {
 
 int main(int count, char **arguments) {
     int by_memory = !strcmp(arguments[1], "memory"), reached = 0, leaked = 0;
-    folders[0] = arguments[2], folders[1] = arguments[3];
-    if (!by_memory && (symlink(folders[0], "way") || symlink(folders[1], "other"))) return 1;
+    int by_links = !strcmp(arguments[1], "links");
+    if (!strcmp(arguments[1], "only")) swap_links(NULL);
+    if (count > 3) folders[0] = arguments[2], folders[1] = arguments[3];
+    if (by_links && (symlink(folders[0], "way") || symlink(folders[1], "other"))) return 1;
     aim_at("way");
     pthread_t swapper;
-    pthread_create(&swapper, NULL, by_memory ? swap_memory : swap_links, NULL);
+    if (by_memory || by_links) pthread_create(&swapper, NULL, by_memory ? swap_memory : swap_links, NULL);
     // On a busy machine, each call to the broker waits for the swapper's time slice to end.
     time_t start = time(NULL);
     while (time(NULL) - start < (reached ? 2 : 60)) {
@@ -46,6 +49,7 @@ int main(int count, char **arguments) {
         close(file);
         close(open(paths[0], O_RDONLY | O_TRUNC));
         chmod(paths[0], 0600);
+        unlink(paths[1]);
         close(open(paths[1], O_WRONLY | O_CREAT, 0600));
         file = open(paths[2], O_RDONLY);
         leaked += read(file, text, 6) == 6 && !strcmp(text, "secret");
