@@ -38,6 +38,12 @@ impl Reply {
     }
 }
 
+/// A file in memory, to hand to a caller.
+pub fn file_holding(name: &str, bytes: &[u8]) -> Result<OwnedFd> {
+    let file = rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?;
+    rustix::io::pwrite(&file, bytes, 0).map(|_| file)
+}
+
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub listener: Arc<Listener>,

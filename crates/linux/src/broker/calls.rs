@@ -3,26 +3,10 @@
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
 
 use super::caller::{Answer, Caller, int};
+use super::duties::Duty;
 use super::files::{Change, Name, Times};
 use super::sys::ipc::Kind;
 use super::{Layer, processes};
-
-/// Why a call is trapped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
-    /// To enforce the file rules, or to watch them.
-    Files,
-    /// To keep the host's sockets out of reach.
-    Sockets,
-    /// The same, where the broker must judge or make each new socket.
-    NewSockets,
-    /// The same, for calls that can give each datagram an address.
-    Datagrams,
-    /// To do what PID and IPC namespaces would.
-    Processes,
-    /// The same, where Landlock cannot keep signals inside.
-    Signals,
-}
 
 /// The calls of one number that are trapped. Arguments are counted from 0.
 #[derive(Clone, Copy, Debug)]

@@ -8,11 +8,11 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use hedgerow_policy::{AbsPath, Access};
-use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, Stat, fcntl_getfl, fstat, openat};
+use rustix::fs::{CWD, Mode, OFlags, RawDir, ResolveFlags, Stat, fcntl_getfl, fstat, openat};
 use rustix::io::{Errno, Result};
 
 use super::layout::Layout;
-use super::resolve::{HANDLE, identity, open_directly};
+use super::resolve::{HANDLE, identity, kind_of, open_directly};
 use super::spares::Spares;
 use crate::launch::ruleset::{Rights, Ruleset, unless_unreachable};
 use crate::launch::terminal::standard_streams;
@@ -66,7 +66,7 @@ pub fn for_broker(layout: &Layout, ruleset: &Ruleset) -> Result<()> {
 pub fn streams() -> impl Iterator<Item = (BorrowedFd<'static>, Stat, Access)> {
     standard_streams().into_iter().filter_map(|stream| {
         let is_read_only = fcntl_getfl(stream).ok()? & OFlags::ACCMODE == OFlags::RDONLY;
-        let status = fstat(stream).ok().filter(|status| !FileType::from_raw_mode(status.st_mode).is_dir())?;
+        let status = fstat(stream).ok().filter(|status| !kind_of(status).is_dir())?;
         Some((stream, status, if is_read_only { Access::Read } else { Access::Write }))
     })
 }
@@ -113,7 +113,7 @@ impl Granted {
     fn add(&mut self, layout: &Layout, ruleset: &Ruleset, place: OwnedFd, path: &AbsPath, had: Access) -> Result<()> {
         let (floor, access) = layout.floor_and_access(path);
         let status = fstat(&place)?;
-        let is_folder = FileType::from_raw_mode(status.st_mode).is_dir();
+        let is_folder = kind_of(&status).is_dir();
         if floor > had {
             unless_unreachable(ruleset.allow_known(&place, &status, rights(floor)).map(|()| match is_folder {
                 true => drop(self.folders.insert(path.as_bytes().to_vec(), (identity(&status), floor))),

@@ -3,15 +3,14 @@
 //! That makes a further [`Layer`], which allows only what both policies do. Its processes are known by their hard limit
 //! on file locks: the kernel no longer uses that limit, children inherit it, and the filter lets nobody change it.
 
-use std::collections::HashMap;
-use std::os::fd::OwnedFd;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hedgerow_policy::Attempts;
 use rustix::io::{Errno, Result};
 use rustix::process::{Resource, getrlimit};
 
-use super::caller::{Answer, Caller, Reply, int};
+use super::caller::{Answer, Caller, Reply, file_holding, int};
 use super::grants::Granted;
 use super::layout::Layout;
 use super::resolve::{Object, identity};
@@ -39,7 +38,7 @@ pub fn finish(mark: u64) -> Option<Attempts> {
 
 pub struct Layers {
     /// By mark, each with the mark of the layer that it lies in.
-    all: HashMap<u64, (Layer, u64)>,
+    all: BTreeMap<u64, (Layer, u64)>,
     outermost: u64,
     /// A hard limit can only be lowered, so marks count down.
     last_mark: u64,
@@ -50,7 +49,7 @@ pub struct Layers {
 impl Layers {
     pub fn new(layer: Layer) -> Self {
         let outermost = getrlimit(Resource::Locks).maximum.unwrap_or(u64::MAX);
-        let all = HashMap::from([(outermost, (layer, 0))]);
+        let all = BTreeMap::from([(outermost, (layer, 0))]);
         Self { all, outermost, last_mark: outermost.min(1 << 62), has_other_sandbox: false }
     }
 
@@ -111,8 +110,6 @@ impl Layers {
         let is_askers = mark != self.outermost && self.all.get(&mark).is_some_and(|(_, within)| *within == asker);
         let (layer, _) = is_askers.then(|| self.all.remove(&mark)).flatten().ok_or(Errno::PERM)?;
         let text = serde_json::to_vec(&layer.run.finish()).map_err(|_| Errno::INVAL)?;
-        let file: OwnedFd = rustix::fs::memfd_create("denials", rustix::fs::MemfdFlags::CLOEXEC)?;
-        rustix::io::pwrite(&file, &text, 0)?;
-        Ok(Reply::Descriptor { file, close_on_exec: true })
+        Ok(Reply::Descriptor { file: file_holding("denials", &text)?, close_on_exec: true })
     }
 }

@@ -85,13 +85,17 @@ pub fn share_a_mount(one: &OwnedFd, other: &OwnedFd) -> Result<bool> {
     Ok(mount_of(one, b"")? == mount_of(other, b"")?)
 }
 
+pub fn kind_of(status: &Stat) -> FileType {
+    FileType::from_raw_mode(status.st_mode)
+}
+
 impl Object {
     pub fn new(handle: OwnedFd) -> Result<Self> {
         Ok(Self { status: fstat(&handle)?, handle })
     }
 
     pub fn kind(&self) -> FileType {
-        FileType::from_raw_mode(self.status.st_mode)
+        kind_of(&self.status)
     }
 
     /// A file from `memfd_create` looks as if it had been deleted from `/`.

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open, set_child_subreaper};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::calls::Duty;
+use super::duties::Duty;
 use super::grants::{self, Granted};
 use super::layout::Layout;
 use super::serving::{Server, Serving, Sleeper};

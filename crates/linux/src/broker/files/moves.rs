@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use hedgerow_policy::{AbsPath, Access, Attempt};
-use rustix::fs::{Access as Permission, AtFlags, CWD, FileType, RenameFlags, linkat, renameat_with};
+use rustix::fs::{Access as Permission, AtFlags, CWD, RenameFlags, linkat, renameat_with};
 use rustix::io::{Errno, Result};
 
 use super::{Files, Name, shortcut};
 use crate::broker::caller::{Answer, Caller, Reply};
 use crate::broker::grants::Granted;
-use crate::broker::resolve::{Entry, Object, by_handle, share_a_mount};
+use crate::broker::resolve::{Entry, Object, by_handle, kind_of, share_a_mount};
 use crate::broker::{Run, lock};
 
 impl Files {
@@ -66,7 +66,7 @@ impl Files {
             if !self.only_watches() && !is_one_mount()? {
                 return Err(Errno::XDEV);
             }
-            self.check_replaceable(&to, FileType::from_raw_mode(status.st_mode).is_dir(), flags)?;
+            self.check_replaceable(&to, kind_of(&status).is_dir(), flags)?;
         }
         self.check_unpinned(&from, || true)?;
         self.check_unpinned(&to, || flags.contains(RenameFlags::EXCHANGE) || to.holds_nothing())?;
@@ -88,7 +88,7 @@ impl Files {
     /// Fails as a rename would anywhere. That is how `mv` learns that its target is a folder to move into.
     fn check_replaceable(&self, to: &Entry, by_folder: bool, flags: RenameFlags) -> Result<()> {
         let there = to.status().ok().filter(|_| !(self.only_watches() && self.is_reserved(to)));
-        match there.map(|status| FileType::from_raw_mode(status.st_mode).is_dir()) {
+        match there.map(|status| kind_of(&status).is_dir()) {
             None if flags.contains(RenameFlags::EXCHANGE) => Err(Errno::NOENT),
             Some(_) if flags.contains(RenameFlags::NOREPLACE) => Err(Errno::EXIST),
             Some(is_folder) if is_folder != by_folder && !flags.contains(RenameFlags::EXCHANGE) => {

@@ -3,12 +3,12 @@
 use std::os::fd::OwnedFd;
 
 use hedgerow_policy::{AbsPath, Access, Attempt, Node, Reason};
-use rustix::fs::{CWD, FileType, MemfdFlags, Mode, OFlags, openat};
+use rustix::fs::{CWD, FileType, Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 
 use super::shortcut::{Shortcut, Use};
 use super::{Files, Name, mode, terminals};
-use crate::broker::caller::{Answer, Caller, Reply, int};
+use crate::broker::caller::{Answer, Caller, Reply, file_holding, int};
 use crate::broker::layout::Zone;
 use crate::broker::resolve::{Entry, Given, Object, by_handle, is_in_proc, process_in};
 
@@ -183,8 +183,7 @@ impl Files {
             return Some(Err(Errno::NOENT));
         }
         let fill = || {
-            let file = rustix::fs::memfd_create("hidden", MemfdFlags::CLOEXEC)?;
-            rustix::io::write(&file, text.as_bytes())?;
+            let file = file_holding("hidden", text.as_bytes())?;
             // Tools refuse a secret that others could read.
             rustix::fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
             request.reopen(Object::new(file)?)

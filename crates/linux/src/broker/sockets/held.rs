@@ -4,10 +4,11 @@
 use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 
-use rustix::fs::{FileType, fstat};
+use rustix::fs::fstat;
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 
 use crate::broker::caller::Caller;
+use crate::broker::resolve::kind_of;
 use crate::broker::tree;
 
 #[derive(Debug, Default)]
@@ -28,7 +29,7 @@ impl Held {
 
     pub fn find(&self, caller: &Caller, descriptor: i32) -> Result<Option<OwnedFd>> {
         let status = fstat(caller.handle(descriptor)?)?;
-        if !FileType::from_raw_mode(status.st_mode).is_socket() {
+        if !kind_of(&status).is_socket() {
             return Err(Errno::NOTSOCK);
         }
         self.by_inode.get(&status.st_ino).map(|socket| fcntl_dupfd_cloexec(socket, 0)).transpose()
