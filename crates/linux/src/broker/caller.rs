@@ -1,6 +1,6 @@
 //! The thread that waits in a trapped call.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use rustix::io::{Errno, Result};
@@ -26,6 +26,8 @@ pub enum Reply {
         file: OwnedFd,
         close_on_exec: bool,
     },
+    /// The call has been ended already.
+    Sent,
     /// Work that may block, and is repeated while it fails with `EINTR`.
     Later(Box<dyn FnMut() -> Answer + Send>),
 }
@@ -132,15 +134,21 @@ impl Caller {
         pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
     }
 
+    /// Ends the call with a descriptor. If this fails, the caller still waits.
+    pub fn send(&self, file: &OwnedFd, close_on_exec: bool) -> Answer {
+        self.listener.answer_with(self.id, file.as_fd(), close_on_exec).map(|_| Reply::Sent)
+    }
+
     pub fn reply(self, answer: Answer) {
         match answer {
             Ok(Reply::Continue) => self.listener.let_continue(self.id),
             Ok(Reply::Value(value)) => self.listener.answer(self.id, Ok(value)),
             Ok(Reply::Descriptor { file, close_on_exec }) => {
-                if let Err(errno) = self.listener.answer_with(self.id, std::os::fd::AsFd::as_fd(&file), close_on_exec) {
+                if let Err(errno) = self.send(&file, close_on_exec) {
                     self.listener.answer(self.id, Err(errno));
                 }
             }
+            Ok(Reply::Sent) => {}
             Ok(Reply::Later(work)) => super::blocking::start(self, work),
             Err(errno) => self.listener.answer(self.id, Err(errno)),
         }

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import resource
 import signal
 import stat
 import threading
@@ -47,6 +48,14 @@ def interrupted():
     os.open("silent", os.O_WRONLY)
 
 
+def without_descriptors(path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    show("too many", lambda: opened(path, CREATE | os.O_EXCL))
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    return os.path.exists(path)
+
+
 CREATE = os.O_CREAT | os.O_WRONLY
 for umask in (0o022, 0o077):
     os.umask(umask)
@@ -66,6 +75,8 @@ for path in (
     "dangling",
     "loop",
     "no/x",
+    "no/../y",
+    "folder/../z",
     "new/",
     "",
     "x" * 300,
@@ -87,6 +98,7 @@ show("read-only mode", lambda: opened("locked", CREATE, 0o400))
 show("nameless", nameless)
 show("fifo", through_fifo)
 show("interrupted", interrupted)
+show("left behind", lambda: [without_descriptors(path) for path in ("none", "folder/up/none")])
 show("chmod", lambda: (os.chmod("file", 0o751), stat.filemode(os.stat("file").st_mode)))
 show("chown", lambda: os.chown("file", -1, os.getgid()))
 show("times", lambda: (os.utime("file", ns=(1, 2)), os.stat("file").st_mtime_ns))

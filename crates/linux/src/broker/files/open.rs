@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use hedgerow_policy::{AbsPath, Access, Attempt, Node, Reason};
-use rustix::fs::{CWD, FileType, Mode, OFlags, openat};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, openat, unlinkat};
 use rustix::io::{Errno, Result};
 
 use super::shortcut::{Shortcut, Use};
@@ -39,6 +39,13 @@ impl Request {
         Reply::Descriptor { file, close_on_exec: self.flags.contains(OFlags::CLOEXEC) }
     }
 
+    /// The kernel makes no file for a caller that has too many open.
+    fn hand_over_new(self, caller: &Caller, file: &OwnedFd, undo: impl FnOnce() -> Result<()>) -> Answer {
+        caller
+            .send(file, self.flags.contains(OFlags::CLOEXEC))
+            .inspect_err(|&errno| _ = (errno == Errno::MFILE).then(undo))
+    }
+
     /// Opens the very thing that was judged.
     fn reopen(self, object: Object) -> Answer {
         let flags =
@@ -70,7 +77,7 @@ impl Files {
                 self.adopt_umask(caller)?;
                 // Whatever goes wrong, the long way finds the right answer.
                 if let Ok(file) = place.create(request.flags, request.mode) {
-                    return Ok(request.hand_over(file));
+                    return request.hand_over_new(caller, &file, || place.entry().and_then(|entry| unmake(&entry)));
                 }
             }
             _ => {}
@@ -119,7 +126,7 @@ impl Files {
         // With `O_EXCL`, the kernel neither follows a link nor opens a file that has appeared meanwhile.
         let file = openat(&entry.folder, &entry.name, request.flags | OFlags::EXCL | OFlags::CLOEXEC, request.mode)?;
         self.note_made(entry);
-        Ok(request.hand_over(file))
+        request.hand_over_new(caller, &file, || unmake(entry))
     }
 
     fn open_existing(&self, caller: &Caller, object: Object, request: Request) -> Answer {
@@ -202,6 +209,10 @@ impl Files {
         let is_refused = !self.run.is_stream(&object.status, Access::Write) && object.path()?.is_some_and(is_read_only);
         if is_refused { Err(Errno::ACCESS) } else { Ok(Reply::Continue) }
     }
+}
+
+fn unmake(entry: &Entry) -> Result<()> {
+    unlinkat(&entry.folder, &entry.name, AtFlags::empty())
 }
 
 /// Landlock grants nothing here, because a rule on `/proc` would show every process's command line.

@@ -69,7 +69,6 @@ impl Place {
 #[derive(Clone, Debug)]
 struct Folder {
     path: AbsPath,
-    exists: bool,
     /// What the policy allows for the folder itself.
     access: Access,
     /// What it allows everywhere below, but for globs.
@@ -97,49 +96,60 @@ impl Folders {
     }
 }
 
+/// Whether a path leads to something. `None` if there is a link on the way, or it cannot be searched.
+fn exists_plainly(text: &[u8], follows: bool) -> Option<bool> {
+    match open_directly(CWD, text, follows, ResolveFlags::NO_SYMLINKS) {
+        Ok(_) => Some(true),
+        Err(errno) => (errno == Errno::NOENT).then_some(false),
+    }
+}
+
 impl Files {
     /// `None` where it takes the full judgement.
     pub(super) fn shortcut(&self, given: Given<'_>, how: Use) -> Option<Shortcut> {
         let text = given.as_written()?;
-        let (way, name) = split_last_name(&text);
-        if matches!(name, b"" | b"." | b"..") || name.ends_with(b"/") {
-            let folder = self.folder(&text).filter(|_| !how.changes_folder)?;
-            return (folder.access.min(folder.covered) >= how.wants).then_some(Shortcut::Kernel);
-        }
-        let (folder, layout) = (self.folder(way)?, &self.run.layout);
+        let (way, name) = match split_last_name(&text) {
+            (_, b"" | b"." | b".." | [.., b'/']) if how.changes_folder => return None,
+            (_, b"" | b"." | b".." | [.., b'/']) => (&text[..], &[][..]),
+            split => split,
+        };
+        let known = self.folders.borrow_mut().current().get(way).cloned();
+        let may_be_link = how.follows && !name.is_empty() && (known.is_some() || how.changes_folder);
+        let folder = match known {
+            Some(folder) => folder,
+            None if how.changes_folder => self.learn(way, exists_plainly(way, true)?)?,
+            None => match exists_plainly(&text, how.follows)? {
+                // Compilers and loaders mostly search. Only a mask could make such a miss a denial.
+                false if !self.only_watches() => return Some(Shortcut::Kernel),
+                exists => self.learn(way, exists)?,
+            },
+        };
         let wants = if how.changes_folder { Access::Write } else { how.wants };
+        let layout = &self.run.layout;
         if folder.floor < wants || layout.has_globs {
             let path = folder.path.join(name);
             let may_change = !how.changes_folder || (folder.access == wants && !layout.is_pinned(&path));
             (may_change && layout.zone(&path) == Zone::Ordinary && layout.access(&path) >= wants).then_some(())?;
         }
         if folder.covered >= wants {
-            let is_link = || readlinkat_raw(CWD, &text, &mut [0; 1]).is_ok();
-            (!(how.follows && folder.exists && is_link())).then_some(Shortcut::Kernel)
+            let is_link = may_be_link && readlinkat_raw(CWD, &text, &mut [0; 1]).is_ok();
+            (!is_link).then_some(Shortcut::Kernel)
         } else {
-            (how.changes_folder && folder.exists).then(|| Shortcut::Broker(Place(folder.path.join(name))))
+            how.changes_folder.then(|| Shortcut::Broker(Place(folder.path.join(name))))
         }
     }
 
-    fn folder(&self, text: &[u8]) -> Option<Folder> {
-        let mut folders = self.folders.borrow_mut();
-        let known = folders.current();
-        if let Some(folder) = known.get(text) {
-            return Some(folder.clone());
-        }
-        let (path, layout) = (AbsPath::parse(Os::Linux, text)?, &self.run.layout);
-        let (floor, access) = Some(layout.floor_and_access(&path)).filter(|(_, access)| *access > Access::Deny)?;
-        let exists = match open_directly(CWD, text, true, ResolveFlags::NO_SYMLINKS) {
-            Ok(_) => true,
-            Err(Errno::NOENT) => false,
-            Err(_) => return None,
-        };
+    /// For a folder that has just been seen to have no link on its way.
+    fn learn(&self, text: &[u8], exists: bool) -> Option<Folder> {
+        let path = AbsPath::parse(Os::Linux, text)?;
+        let (floor, access) = self.run.layout.floor_and_access(&path);
         let covered = self.granted.as_ref().map_or(Access::Write, |granted| granted.over(&path));
-        let folder = Folder { path, exists, access, floor, covered };
+        let folder = Folder { path, access, floor, covered };
         // A link that is being made could take a missing folder's name at any moment.
         if exists {
-            known.insert(text.to_vec(), folder.clone());
+            self.folders.borrow_mut().known.insert(text.to_vec(), folder.clone());
         }
-        Some(folder)
+        // The broker must not act there: `missing/..` is not the folder that it seems to be.
+        (exists || covered == Access::Write).then_some(folder)
     }
 }
