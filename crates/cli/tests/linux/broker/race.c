@@ -14,12 +14,12 @@
 #include <unistd.h>
 
 static const char *folders[2];
-static char paths[4][100];
+static char paths[5][100];
 static struct sockaddr_un address = {AF_UNIX};
-static const char *names[] = {"file", "new", "secret", "socket"};
+static const char *names[] = {"file", "new", "secret", "socket", "old"};
 
 static void aim_at(const char *folder) {
-    for (int i = 0; i < 4; i++) snprintf(paths[i], sizeof paths[i], "%s/%s", folder, names[i]);
+    for (int i = 0; i < 5; i++) snprintf(paths[i], sizeof paths[i], "%s/%s", folder, names[i]);
     strcpy(address.sun_path, paths[3]);
 }
 
@@ -49,7 +49,7 @@ int main(int count, char **arguments) {
         close(file);
         close(open(paths[0], O_RDONLY | O_TRUNC));
         chmod(paths[0], 0600);
-        unlink(paths[1]);
+        unlink(paths[1]), unlink(paths[4]);
         close(open(paths[1], O_WRONLY | O_CREAT, 0600));
         file = open(paths[2], O_RDONLY);
         leaked += read(file, text, 6) == 6 && !strcmp(text, "secret");

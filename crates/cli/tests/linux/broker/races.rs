@@ -29,7 +29,7 @@ fn swapping_paths_and_links_gains_nothing() {
 fn a_folder_that_is_swapped_from_outside_gains_nothing() {
     let fixture = Fixture::new();
     let race = compile(&fixture, include_str!("race.c"));
-    fixture.outside("mkdir .git; touch .git/{file,new}; ln -s .git other");
+    fixture.outside("mkdir .git; touch .git/{file,old}; ln -s .git other");
     let state = "stat -c '%n %a %s %z' .git .git/*";
     let before = fixture.outside(state);
     // The broker does not see these renames, so what it remembers of the new folder goes stale.
@@ -38,7 +38,7 @@ fn a_folder_that_is_swapped_from_outside_gains_nothing() {
     swapper.kill().unwrap();
     swapper.wait().unwrap();
     assert_eq!((&*printed, fixture.outside(state)), ("1 0\n", before.clone()));
-    fixture.outside("rm -r way other; ln -s .git way; rm way/new");
+    fixture.outside("rm -r way other; ln -s .git way; touch way/new; rm way/old");
     assert_ne!(fixture.outside(state), before);
 }
 
