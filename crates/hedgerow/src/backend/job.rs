@@ -134,7 +134,6 @@ impl Job {
     }
 
     /// Whether what the command leaves running may stay. It must have no access that its session lacks.
-    #[cfg(windows)]
     pub fn may_linger(&self) -> bool {
         let can_ask = self.host_asker.is_some() && self.policy.network.list().is_some();
         self.session.as_ref().is_some_and(|member| !member.has_own_grant && !can_ask)

@@ -24,12 +24,6 @@ pub(super) fn spawn(job: &Job, streams: [File; 3]) -> Result<(Arc<dyn Running>, 
     Ok((Arc::new(Started::new(run, command, streams)?), guarantees))
 }
 
-/// Whether what the command leaves running may stay. It must have no access that its session lacks.
-fn may_linger(job: &Job) -> bool {
-    let can_ask = job.host_asker.is_some() && job.policy.network.list().is_some();
-    job.session.as_ref().is_some_and(|member| !member.has_own_grant && !can_ask)
-}
-
 pub(super) fn run_in_place(job: &Job) -> Result<(Ending, Guarantees)> {
     let (run, command, guarantees) = Run::prepare(job)?;
     // An inherited socket or file would reach past the policy.
@@ -92,7 +86,7 @@ impl Run {
             let is_direct = !job.policy.network.publish.is_empty();
             (facts.proxy_port, variables) = (Some(port), job.variables_for_proxy(port, Some(&credentials), is_direct));
             let (proxy, entrances) = (job.proxy()?.credentials(credentials), vec![Entrance::Proxy(listener)]);
-            match may_linger(job) {
+            match job.may_linger() {
                 true => lasting_proxy = Some(job.relay.start_lasting(proxy, entrances)?),
                 false => job.relay.start(proxy, entrances)?,
             }
@@ -136,7 +130,7 @@ struct Started {
 
 impl Started {
     fn new(mut run: Run, command: Command, streams: [File; 3]) -> Result<Self> {
-        let spawn = if may_linger(&run.job) { plain::spawn_lingering } else { plain::spawn_tree };
+        let spawn = if run.job.may_linger() { plain::spawn_lingering } else { plain::spawn_tree };
         let process = spawn(command, streams, run.job.timeout).map_err(launcher_error)?;
         // The session holds this, and could never be dropped if this held the session.
         (run.job.session, run.job.host_asker, run.job.git) = (None, None, None);
