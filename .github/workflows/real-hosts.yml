@@ -29,7 +29,7 @@ jobs:
         run: target/debug/hedgerow setup
       - run: target/debug/hedgerow doctor
       - if: ${{ !cancelled() }}
-        run: "cargo test --locked -p hedgerow-cli --test windows -- --ignored enforced::"
+        run: "cargo test --locked -p hedgerow-cli --test windows -- --ignored enforced:: git::"
       - name: Remove
         if: ${{ !cancelled() }}
         run: target/debug/hedgerow setup --remove

@@ -16,6 +16,8 @@ static SERVES_AS_HELPER: AtomicBool = AtomicBool::new(false);
 /// Lets this executable serve as the sandbox's helper, so that nothing else has to be installed. Call it first thing
 /// in `main`. When the process was started as a helper, it does that job and never returns.
 pub fn init() {
+    #[cfg(windows)]
+    crate::git::stand_in::act_if_named_git();
     let mut arguments = std::env::args_os().skip(1);
     match arguments.next().as_deref().and_then(|first| first.to_str()) {
         #[cfg(target_os = "linux")]

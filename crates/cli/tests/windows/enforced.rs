@@ -1,18 +1,22 @@
 //! What only a real Windows can show, beyond the probes of `hedgerow doctor`.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use crate::{Fixture, UNCONFINED, UNELEVATED, assert_ends};
+use crate::{Fixture, UNCONFINED, UNELEVATED, assert_ends, git};
+
+fn make_junction(link: &Path, target: &Path) {
+    let mut command = Command::new("cmd");
+    assert!(command.args(["/d", "/c", "mklink", "/j"]).args([link, target]).output().unwrap().status.success());
+}
 
 #[test]
 #[ignore = "needs Windows, after `hedgerow setup`"]
 fn both_levels_write_inside_and_nowhere_else() {
     for level in [&[][..], UNELEVATED] {
         let fixture = Fixture::new();
-        let mut junction = Command::new("cmd");
-        junction.args(["/d", "/c", "mklink", "/j"]).args([fixture.path("workspace/link"), fixture.path("outside")]);
-        assert!(junction.output().unwrap().status.success());
+        make_junction(&fixture.path("workspace/link"), &fixture.path("outside"));
         let script = r"mkdir inside & mkdir ..\outside\a & mkdir link\b & mkdir .git\c & mkdir .claude\d & exit 7";
         let made = || {
             ["workspace/inside", "outside/a", "outside/b", "workspace/.git/c", "workspace/.claude"]
@@ -104,4 +108,39 @@ fn the_library_gives_a_command_a_terminal() {
     let (child, terminal) = command.args(["/d", "/c", "mode con"]).spawn_in_terminal(size).unwrap();
     let screen = std::io::read_to_string(&terminal).unwrap();
     assert!(child.wait().unwrap().success() && screen.contains("97"), "{screen:?}");
+}
+
+fn git_in_the_sandbox(fixture: &Fixture, workspace: &str, words: &str) -> std::process::Output {
+    let workspace = fixture.path(workspace);
+    let workspace = workspace.to_str().unwrap();
+    let start = ["run", "--git", "--workspace", workspace, "--cwd", workspace, "--", "git"];
+    fixture.hedgerow(&Vec::from_iter(start.into_iter().chain(words.split(' '))))
+}
+
+#[test]
+#[ignore = "needs Windows, after `hedgerow setup`"]
+fn git_work_arrives_and_the_real_folder_stays_protected() {
+    git::daily_work(git_in_the_sandbox);
+    git::work_in_a_linked_worktree(git_in_the_sandbox);
+    for level in [&[][..], UNELEVATED] {
+        let fixture = Fixture::with_repository();
+        let script = r"git tag made & mkdir .git\planted & exit 7";
+        assert_ends(&fixture.run(&[level, &["--git"]].concat(), script), 7, "");
+        assert!(fixture.git("tag") == "made" && !fixture.path("workspace/.git/planted").exists());
+        assert_ends(&fixture.run(UNCONFINED, script), 7, "");
+        assert!(fixture.path("workspace/.git/planted").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs Windows, after `hedgerow setup`"]
+fn a_junction_in_place_of_the_private_git_folder_is_not_followed() {
+    let fixture = Fixture::with_repository();
+    let private = fixture.private();
+    fs::write(fixture.path("outside/kept"), "").unwrap();
+    fs::remove_dir_all(&private).unwrap();
+    make_junction(&private, &fixture.path("outside"));
+    assert_ends(&git_in_the_sandbox(&fixture, "workspace", "tag made"), 0, "");
+    assert!(fixture.git("tag") == "made" && fixture.path("outside/kept").exists());
+    assert_eq!(fs::read_dir(fixture.path("outside")).unwrap().count(), 1);
 }

@@ -1,14 +1,18 @@
 //! The three executables as users call them. Each module needs a kind of host, so each is run by name:
-//! `wine` by `scripts/check-windows`, and `enforced` by the GitHub workflow, after `hedgerow setup`.
+//! `wine` by `scripts/check-windows`, and `git` and `enforced` by the GitHub workflow, after `hedgerow setup`.
 #![cfg(windows)]
 #![allow(clippy::unwrap_used, reason = "test fixtures")]
 
 mod enforced;
+mod git;
 mod wine;
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
+
+use hedgerow::policy::WindowsLevel;
+use hedgerow::{Guarantee, Manager, Permissions};
 
 /// A throwaway workspace, home and folder outside both.
 struct Fixture(tempfile::TempDir);
@@ -26,7 +30,10 @@ impl Fixture {
 
     fn hedgerow(&self, arguments: &[&str]) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hedgerow"));
-        command.args(arguments).current_dir(self.path("workspace")).env("USERPROFILE", self.path("home"));
+        command
+            .args(arguments)
+            .current_dir(self.path("workspace"))
+            .envs(["USERPROFILE", "HOME"].map(|name| (name, self.path("home"))));
         command.output().unwrap()
     }
 
@@ -34,6 +41,18 @@ impl Fixture {
     fn run(&self, flags: &[&str], script: &str) -> Output {
         self.hedgerow(&[&["run"], flags, &["--", "cmd", "/d", "/c", script]].concat())
     }
+}
+
+/// A manager that gets as far as the launch.
+fn lenient_manager(fixture: &Fixture, workspace: &str) -> Manager {
+    let permissions = Permissions {
+        windows_level: WindowsLevel::Unelevated,
+        accept_missing: Guarantee::ALL.into(),
+        ..Permissions::default()
+    };
+    let variables = std::env::vars_os().chain([("USERPROFILE".into(), fixture.path("home").into())]);
+    let manager = Manager::with_environment(fixture.path(workspace), permissions, variables).unwrap();
+    manager.with_helper(env!("CARGO_BIN_EXE_hedgerow"))
 }
 
 #[rustfmt::skip]

@@ -3,14 +3,14 @@
 use std::os::windows::io::AsHandle;
 use std::process::Command;
 
-use hedgerow::policy::{AbsPath, Limits, WindowsLevel};
-use hedgerow::{Guarantee, Manager, Permissions, Profile, TerminalSize};
+use hedgerow::policy::{AbsPath, Limits};
+use hedgerow::{Guarantee, Permissions, Profile, TerminalSize};
 use hedgerow_windows::Level;
 use hedgerow_windows::acl::Sid;
 use hedgerow_windows::launch::{Canary, Connection, Request, Streams};
 use hedgerow_windows::text::wide;
 
-use crate::{Fixture, UNCONFINED, UNELEVATED, assert_ends};
+use crate::{Fixture, UNCONFINED, UNELEVATED, assert_ends, lenient_manager};
 
 #[test]
 #[ignore = "needs Wine"]
@@ -32,23 +32,11 @@ fn no_level_runs_a_command_whatever_is_accepted() {
     assert_ends(&fixture.hedgerow(&[&["run"], UNELEVATED, &["--", "no-such-program"]].concat()), 127, "not found");
 }
 
-/// A manager that gets as far as the launch.
-fn lenient_manager(fixture: &Fixture) -> Manager {
-    let permissions = Permissions {
-        windows_level: WindowsLevel::Unelevated,
-        accept_missing: Guarantee::ALL.into(),
-        ..Permissions::default()
-    };
-    let variables = std::env::vars_os().chain([("USERPROFILE".into(), fixture.path("home").into())]);
-    let manager = Manager::with_environment(fixture.path("workspace"), permissions, variables).unwrap();
-    manager.with_helper(env!("CARGO_BIN_EXE_hedgerow"))
-}
-
 #[test]
 #[ignore = "needs Wine"]
 fn the_library_hears_the_refusal_from_its_helper() {
     let fixture = Fixture::new();
-    let (manager, size) = (lenient_manager(&fixture), TerminalSize { rows: 24, columns: 80 });
+    let (manager, size) = (lenient_manager(&fixture, "workspace"), TerminalSize { rows: 24, columns: 80 });
     let mut command = manager.command("cmd");
     command.args(["/c", "mkdir ran"]);
     for error in [command.spawn_in_terminal(size).unwrap_err(), command.output().unwrap_err()] {
@@ -63,7 +51,7 @@ fn the_library_hears_the_refusal_from_its_helper() {
 #[ignore = "needs Wine"]
 fn a_command_is_validated_and_then_wrapped_once() {
     let fixture = Fixture::new();
-    let manager = lenient_manager(&fixture);
+    let manager = lenient_manager(&fixture, "workspace");
     assert_eq!(manager.command("no-such-program").validate().unwrap_err().exit_code(), 127);
     let before_setup = manager.with_permissions(Permissions::default()).command("cmd").validate();
     assert!(before_setup.unwrap_err().to_string().contains("hedgerow setup"));

@@ -66,7 +66,13 @@ impl Job {
         if backend != Backend::None || policy.temp.is_some() {
             private_folders::prepare(&site, &policy)?;
         }
-        let git = PrivateGit::begin(&policy, &site)?.map(Arc::new);
+        let git = PrivateGit::begin(
+            &policy,
+            &site,
+            #[cfg(windows)]
+            || Helper::executable(manager.find_helper().as_ref(), &policy),
+        )?
+        .map(Arc::new);
 
         let mut variables = policy.variables.clone();
         if let Some(pwd) = variables.get_mut(std::ffi::OsStr::new("PWD")).filter(|pwd| Path::new(pwd) != cwd.to_host())

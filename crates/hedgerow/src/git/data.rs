@@ -1,6 +1,7 @@
 //! What is known to be data in a git folder. Whatever is not described here never reaches a real one.
 
 use super::items::Value;
+use super::names::{HOST, are_alike, is_literal};
 
 /// The state of one work tree: single files, then folders that are carried whole or not at all.
 pub(super) const STATE_FILES: [&str; 12] = [
@@ -64,9 +65,12 @@ pub(super) fn is_hex(text: &str) -> bool {
 /// A ref of a kind that is carried over, named by the rules of `git check-ref-format`.
 pub(super) fn is_ref(name: &str) -> bool {
     let is_bad = |letter: char| letter.is_ascii_control() || " ~^:?*[\\\u{fffd}".contains(letter);
+    // In any letter case, it may be another ref's lock.
+    let is_lock = |part: &str| part.rsplit_once('.').is_some_and(|(_, end)| are_alike(end, "lock"));
     (name == STASH || REF_KINDS.iter().any(|kind| name.starts_with(kind)))
         && !(name.contains(is_bad) || name.contains("..") || name.contains("@{") || name.ends_with('.'))
-        && name.split('/').all(|part| !(part.is_empty() || part.starts_with('.') || part.ends_with(".lock")))
+        && name.split('/').all(|part| !(part.is_empty() || part.starts_with('.') || is_lock(part)))
+        && is_literal(HOST, name)
 }
 
 /// A file of a rebase, cherry-pick or revert that has stopped. Those that name a strategy or a signer are not data.

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use cap_std::fs::OpenOptions;
-use hedgerow_policy::printable;
+use hedgerow_policy::{Os, printable};
 
 use super::data::{self, STASH, STATE_FOLDERS};
 use super::folder::Folder;
 use super::items::{Items, Snapshot, Value};
+use super::names::{HOST, are_alike};
 use super::reflog;
 use super::sync::Sync;
 
@@ -211,13 +212,16 @@ impl Sync<'_> {
         Ok(())
     }
 
-    /// A ref cannot have the name of a folder of refs. One that the sandbox has deleted is no obstacle.
+    /// A ref cannot have the name of a folder of refs, or one that the file system takes for another ref's. One that
+    /// the sandbox has deleted is no obstacle.
     fn is_name_taken(&self, name: &str, real: &Snapshot, private: &Snapshot) -> bool {
         let folder = format!("{name}/");
         let above = name.match_indices('/').filter_map(|(end, _)| real.get_key_value(&name[..end]));
         let below = real.range(folder.clone()..).take_while(|(other, _)| other.starts_with(&folder));
+        let alike = real.iter().take_while(|_| HOST != Os::Linux).filter(|(other, _)| are_alike(other, name));
         above
             .chain(below)
+            .chain(alike)
             .any(|(other, value)| private.contains_key(other) || self.record.real.has_changed(other, Some(value)))
     }
 }

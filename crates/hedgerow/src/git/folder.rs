@@ -7,6 +7,10 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::fs::{Dir, OpenOptions};
 use hedgerow_policy::{AbsPath, printable};
 
+#[cfg(windows)]
+use super::folder_windows as windows;
+use super::names::{HOST, is_literal};
+
 /// No file that is read into memory may be larger.
 pub(super) const FILE_LIMIT: u64 = 1 << 30;
 const DEPTH_LIMIT: usize = 64;
@@ -16,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Folder {
     pub dir: Dir,
-    /// Only for stamps, which read no content.
+    /// Not for reading or writing what a command can change.
     pub path: PathBuf,
     /// No git can be running in it, so any lock file was left by one that was killed.
     pub breaks_locks: bool,
@@ -32,6 +36,8 @@ pub(super) struct Listing {
 impl Folder {
     pub fn open(path: &AbsPath) -> io::Result<Self> {
         let path = path.to_host().into_owned();
+        #[cfg(windows)]
+        windows::refuse_junction(&path)?;
         Ok(Self { dir: Dir::open_ambient_dir(&path, cap_std::ambient_authority())?, path, breaks_locks: false })
     }
 
@@ -41,7 +47,10 @@ impl Folder {
     }
 
     pub fn open_measured(&self, name: &str) -> io::Result<Option<(std::fs::File, std::fs::Metadata)>> {
-        match self.open_any(name) {
+        let opened = self.open_any(name);
+        #[cfg(windows)]
+        opened.iter().try_for_each(|file| windows::refuse_hard_link(file, &self.path.join(name)))?;
+        match opened {
             Ok(file) => Ok(Some(file.metadata()?).filter(std::fs::Metadata::is_file).map(|found| (file, found))),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(_) if self.dir.symlink_metadata(name).is_ok_and(|found| !found.is_file()) => Ok(None),
@@ -71,7 +80,7 @@ impl Folder {
         Ok(Some((content, found.modified()?)))
     }
 
-    /// What is below `name`, and `name` itself. Links, and names that are not UTF-8, are left out.
+    /// What is below `name`, and `name` itself. Links, and names that are not UTF-8 or not literal, are left out.
     pub fn list(&self, name: &str) -> io::Result<Listing> {
         self.list_except(name, &[])
     }
@@ -87,7 +96,7 @@ impl Folder {
                 let entry = entry?;
                 let Some(path) = entry.file_name().to_str().map(|name| format!("{folder}/{name}")) else { continue };
                 match entry.file_type()? {
-                    _ if skipped.contains(&path.as_str()) => {}
+                    _ if skipped.contains(&path.as_str()) || !is_literal(HOST, &path) => {}
                     kind if kind.is_file() => listing.files.push(path),
                     kind if kind.is_dir() && path.matches('/').count() < DEPTH_LIMIT => pending.push(path),
                     _ => {}
@@ -117,6 +126,9 @@ impl Folder {
 
     /// Makes a file that is not there yet, and its folder.
     pub fn create(&self, name: &str) -> io::Result<std::fs::File> {
+        if !is_literal(HOST, name) {
+            return Err(ErrorKind::InvalidFilename.into());
+        }
         let create = || self.dir.open_with(name, OpenOptions::new().write(true).create_new(true));
         Ok(create().or_else(|_| self.make_parent(name).and_then(|()| create()))?.into_std())
     }
@@ -132,7 +144,12 @@ impl Folder {
     /// Removes whatever has this name, if anything does.
     pub fn remove(&self, name: &str) -> io::Result<()> {
         match self.dir.symlink_metadata(name) {
+            // Windows would remove something else.
+            _ if !is_literal(HOST, name) => Ok(()),
             Ok(found) if found.is_dir() => self.dir.remove_dir_all(name),
+            Ok(found) if cfg!(windows) && found.is_symlink() => {
+                self.dir.remove_dir(name).or_else(|_| self.dir.remove_file(name))
+            }
             Ok(_) => self.dir.remove_file(name),
             Err(_) => Ok(()),
         }
@@ -172,6 +189,8 @@ impl Lock<'_> {
             self.folder.remove_empty_folders(&self.name);
             rename()
         });
+        #[cfg(windows)]
+        let renamed = windows::insist(renamed, rename, PATIENCE);
         renamed.map_err(|error| about(&self.name, &error))?;
         self.file = None;
         Ok(())

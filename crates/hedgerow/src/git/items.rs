@@ -7,6 +7,7 @@ use hedgerow_policy::git::GitFolder;
 
 use super::data::{STATE_FILES, STATE_FOLDERS};
 use super::folder::Folder;
+use super::names::{HOST, is_literal};
 use super::stamps::{SHELVES, Stamp, is_on};
 
 pub(super) const PACKED: &str = "packed-refs";
@@ -161,10 +162,10 @@ pub(super) fn read_packed(folder: &Folder) -> io::Result<String> {
         .unwrap_or_else(|bad| bad.as_bytes().split_inclusive(|&byte| byte == b'\n').flat_map(str::from_utf8).collect()))
 }
 
-/// Each ref's name and object.
+/// Each ref's name and object, unless the name could not be a file's.
 pub(super) fn packed_refs(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let pairs = text.split('\n').filter_map(|line| line.split_once(' '));
-    pairs.filter(|(_, name)| name.starts_with("refs/")).map(|(id, name)| (name, id))
+    pairs.filter(|(_, name)| name.starts_with("refs/") && is_literal(HOST, name)).map(|(id, name)| (name, id))
 }
 
 impl Value {

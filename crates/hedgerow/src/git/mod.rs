@@ -6,15 +6,17 @@
 
 mod config;
 mod data;
-#[cfg(unix)]
 mod detour;
 mod exchange;
 mod folder;
+#[cfg(windows)]
+mod folder_windows;
 mod history;
 mod index;
 mod items;
 mod ledger;
 mod mirror;
+mod names;
 mod obeyed;
 mod objects;
 mod plumbing;
@@ -26,6 +28,8 @@ mod sync;
 
 use std::fs::File;
 use std::io;
+#[cfg(windows)]
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use hedgerow_policy::git::GitFolder;
@@ -33,9 +37,15 @@ use hedgerow_policy::{AbsPath, Policy, Site};
 
 use crate::Result;
 use crate::error::Step;
+#[cfg(windows)]
+pub(crate) use detour::stand_in;
 use plumbing::Plumbing;
 
 const REMEDY: &str = "correct that, or run without --git";
+
+/// Windows removes and renames by path, so a running command could turn those steps on other files with a junction.
+const WAITS_FOR_IDLE: bool = cfg!(windows);
+const WAITING: &str = "any commits stay in the sandbox until no command with --git is running in this workspace";
 
 /// One run's use of the private git folders.
 #[derive(Debug)]
@@ -49,31 +59,53 @@ pub(crate) struct PrivateGit {
 }
 
 impl PrivateGit {
-    /// `None` if the policy has no private git folders.
-    pub fn begin(policy: &Policy, site: &Site) -> Result<Option<Self>> {
+    /// `None` if the policy has no private git folders. A copy of the `helper` stands in for git on Windows.
+    pub fn begin(
+        policy: &Policy,
+        site: &Site,
+        #[cfg(windows)] helper: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<Option<Self>> {
         let Some(store) = policy.git.first().and_then(|folder| folder.state.parent()) else { return Ok(None) };
         let plumbing = Plumbing::new(policy, site, &store);
         let mut git = Self { folders: policy.git.clone(), store, plumbing, progress: Mutex::default() };
         let (turn, users, is_idle) = git.take_turn().step(format_args!("lock {}", git.store), REMEDY)?;
         let mut warnings = Vec::new();
-        for folder in &git.folders {
-            sync::bring_in_step(folder, &git.plumbing, is_idle, &mut warnings)
-                .step(format_args!("make a private copy of {}", folder.path), REMEDY)?;
+        if is_idle || !WAITS_FOR_IDLE {
+            for folder in &git.folders {
+                sync::bring_in_step(folder, &git.plumbing, is_idle, &mut warnings)
+                    .step(format_args!("make a private copy of {}", folder.path), REMEDY)?;
+            }
+            git.lead_git(
+                policy,
+                #[cfg(windows)]
+                helper()?,
+            )?;
         }
         users.lock_shared().step(format_args!("lock {}", git.store), REMEDY)?;
         drop(turn);
         git.progress = Mutex::new((Some(users), warnings));
-        #[cfg(unix)]
-        git.furnish(policy)?;
         Ok(Some(git))
     }
 
-    /// Prepares the way to the private folders, if `policy` cannot have them mounted.
-    #[cfg(unix)]
+    /// Prepares for another `policy` than the run began with.
+    #[cfg(target_os = "linux")]
     pub fn furnish(&self, policy: &Policy) -> Result<()> {
+        let _turn = self.take_turn().step(format_args!("lock {}", self.store), REMEDY)?;
+        self.lead_git(policy)
+    }
+
+    /// Prepares the way to the private folders, if `policy` cannot have them mounted.
+    fn lead_git(&self, policy: &Policy, #[cfg(windows)] helper: PathBuf) -> Result<()> {
         let Some(detour) = &policy.git_detour else { return Ok(()) };
-        let furnished =
-            self.take_turn().and_then(|_turn| detour::furnish(detour, &self.folders, &self.plumbing.find_git()?));
+        let furnished = self.plumbing.find_git().and_then(|git| {
+            detour::Furnisher {
+                policy,
+                git,
+                #[cfg(windows)]
+                helper,
+            }
+            .furnish(detour)
+        });
         furnished.step("lead git to its private folder", REMEDY)
     }
 
@@ -89,7 +121,10 @@ impl PrivateGit {
             // What has changed outside can wait for the next command.
             for folder in self.folders.iter().filter(|folder| !sync::is_untouched(folder)) {
                 let is_idle = turn.as_ref().map(|turn| turn.2).map_err(|error| io::Error::other(error.to_string()));
-                if let Err(cause) = is_idle.and_then(|idle| sync::bring_in_step(folder, &self.plumbing, idle, warnings))
+                if WAITS_FOR_IDLE && matches!(is_idle, Ok(false)) {
+                    warnings.push(WAITING.into());
+                } else if let Err(cause) =
+                    is_idle.and_then(|idle| sync::bring_in_step(folder, &self.plumbing, idle, warnings))
                 {
                     let path = &folder.path;
                     warnings.push(format!("cannot update {path}: {cause}; the next run with --git tries again"));
@@ -109,7 +144,8 @@ impl PrivateGit {
         turn.lock()?;
         let users = open("users")?;
         let is_idle = users.try_lock().is_ok();
-        users.unlock()?;
+        // On Windows it is an error if no lock was held.
+        let _ = users.unlock();
         Ok((turn, users, is_idle))
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use super::data::is_object_id;
 use super::folder::Folder;
 use super::items::{Items, Value};
+use super::names::{HOST, is_literal, may_be_alias, overlap};
 use super::objects::hex;
 use super::stamps::SHELVES;
 use super::sync::Sync;
@@ -16,20 +17,15 @@ const SUBMODULE: u32 = 0o160_000;
 impl Sync<'_> {
     /// Whether checking out this entry would put something in such a place that is not there now.
     pub(super) fn would_plant(&self, path: &[u8], mode: u32, id: &str) -> bool {
-        let is_within = |inner: &[u8], outer: &[u8]| {
-            // Some file systems ignore case.
-            inner.split_at_checked(outer.len()).is_some_and(|(start, rest)| {
-                start.eq_ignore_ascii_case(outer) && rest.first().is_none_or(|next| *next == b'/')
-            })
-        };
-        let overlaps = |place: &String| is_within(path, place.as_bytes()) || is_within(place.as_bytes(), path);
+        let overlaps = |place: &String| may_be_alias(HOST, path) || overlap(&String::from_utf8_lossy(path), place);
         mode != SUBMODULE
             && self.obeyed.iter().any(overlaps)
             && self.name_in_work_tree(path, mode).as_deref() != Some(id)
     }
 
     fn name_in_work_tree(&self, path: &[u8], mode: u32) -> Option<String> {
-        let (work_tree, path) = (Folder::open(&self.folder.work_tree).ok()?, str::from_utf8(path).ok()?);
+        let path = str::from_utf8(path).ok().filter(|path| is_literal(HOST, path))?;
+        let work_tree = Folder::open(&self.folder.work_tree).ok()?;
         let content = match work_tree.dir.read_link_contents(path) {
             Ok(target) => (mode == LINK).then(|| target.into_os_string().into_encoded_bytes())?,
             Err(_) => work_tree.read(path).ok()?.filter(|_| mode != LINK)?,

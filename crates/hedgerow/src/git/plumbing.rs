@@ -3,11 +3,16 @@
 use std::io::{self, Seek, Write};
 use std::process::{Command, Stdio};
 
-use hedgerow_policy::{AbsPath, Access, Node, Origin, Policy, Site, printable};
+use hedgerow_policy::{AbsPath, Access, Decision, Node, Origin, Policy, Reason, Site, printable};
 
 use super::folder::Folder;
+use super::names::{HOST, below};
 use super::objects::{Format, hex};
 use crate::site;
+
+const GIT: &str = if cfg!(windows) { "git.exe" } else { "git" };
+#[cfg(windows)]
+const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
 #[derive(Debug)]
 pub(super) struct Plumbing {
@@ -40,9 +45,9 @@ impl Plumbing {
     /// The paths in `work_tree` that are read-only because git runs or obeys them. `.gitmodules` can run nothing.
     pub fn guarded_in(&self, work_tree: &AbsPath) -> Vec<String> {
         let guarded = self.policy.rules().filter(|rule| rule.origin == Origin::GitSetting);
-        let paths = guarded.filter_map(|rule| str::from_utf8(rule.path.strip_prefix(work_tree)?).ok());
+        let paths = guarded.filter_map(|rule| below(HOST, &rule.path, work_tree));
         let is_harmless = |path: &str| matches!(path.rsplit('/').next(), Some("" | ".git" | ".gitmodules"));
-        paths.filter(|path| !is_harmless(path)).map(String::from).collect()
+        paths.filter(|path| !is_harmless(path)).collect()
     }
 
     /// The folders in the private copy of `git_folder` that something is mounted on.
@@ -110,9 +115,15 @@ impl Plumbing {
         {
             scratch.dir.write(name, content)?;
         }
-        let output = Command::new(&*self.find_git()?.to_host())
-            .args(arguments)
-            .env_clear()
+        let mut git = Command::new(&*self.find_git()?.to_host());
+        git.args(arguments).env_clear();
+        #[cfg(windows)]
+        {
+            // Git for Windows would make up a home, and parts of Windows do not load without the other.
+            git.env("HOME", &*self.scratch.to_host()).envs(std::env::var_os("SystemRoot").map(|it| ("SystemRoot", it)));
+            std::os::windows::process::CommandExt::creation_flags(&mut git, CREATE_NO_WINDOW);
+        }
+        let output = git
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_LITERAL_PATHSPECS", "1")
             .env("GIT_DIR", &*self.scratch.to_host())
@@ -129,10 +140,13 @@ impl Plumbing {
     /// It runs unconfined, so it must not be one that a command could have put there.
     pub fn find_git(&self) -> io::Result<AbsPath> {
         let is_safe = |path: &AbsPath| {
-            self.policy.decide(path).access == Access::Read && !path.starts_with(&self.scratch.join(".."))
+            let Decision { access, reason } = self.policy.decide(path);
+            // On Windows no rule may cover a drive other than the workspace's.
+            let is_read_only = access == Access::Read || (cfg!(windows) && matches!(reason, Reason::NoRule));
+            is_read_only && !path.starts_with(&self.scratch.join(".."))
         };
         let folders = self.search.iter().filter_map(|folder| site::real_path(&folder.to_host()).ok()).filter(is_safe);
-        let mut found = folders.filter_map(|folder| site::real_path(&folder.join("git").to_host()).ok());
+        let mut found = folders.filter_map(|folder| site::real_path(&folder.join(GIT).to_host()).ok());
         let git = found.find(|git| is_safe(git) && git.to_host().is_file());
         git.ok_or_else(|| io::Error::other("PATH has no git outside the folders that commands can write"))
     }

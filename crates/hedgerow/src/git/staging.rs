@@ -7,6 +7,7 @@ use hedgerow_policy::printable;
 
 use super::folder::Folder;
 use super::index::{self, Entry, Index};
+use super::names::{HOST, is_in_work_tree, may_be_alias};
 use super::objects::hex;
 use super::stamps::Stamp;
 use super::sync::Sync;
@@ -138,7 +139,8 @@ impl Sync<'_> {
             }
             if sides.iter().any(|entry| self.would_plant(path, entry.mode(), &hex(entry.id))) {
                 self.warn(format!("a change to {} was not staged: your git runs or obeys that file", printable(path)));
-            } else if is_in_work_tree(path) && sides.iter().all(is_safe) {
+            } else if is_in_work_tree(path) && !may_be_alias(HOST, path) && sides.iter().all(is_safe) {
+                // `git checkout .` writes whatever path the index has.
                 real.insert(path.clone(), sides.clone());
                 has_changed = true;
             } else {
@@ -164,18 +166,4 @@ fn read_checksum(folder: &Folder) -> Option<String> {
     file.seek(SeekFrom::End(-i64::from(CHECKSUM_LEN))).ok()?;
     file.take(CHECKSUM_LEN.into()).read_to_end(&mut end).ok()?;
     checksum(&end)
-}
-
-/// `git checkout .` writes whatever path the index has.
-fn is_in_work_tree(path: &[u8]) -> bool {
-    let is_special = |name: &[u8]| {
-        let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-        // Some file systems ignore what follows these names, or have the second as a short form of the first.
-        let rest = name.strip_prefix(".git").or(name.strip_prefix("git~1"));
-        matches!(&*name, "" | "." | "..")
-            || rest.is_some_and(|rest| {
-                rest.trim_start_matches(['.', ' ']).chars().next().is_none_or(|next| ":\\".contains(next))
-            })
-    };
-    !path.split(|&byte| byte == b'/').any(is_special)
 }

@@ -17,21 +17,28 @@ pub(super) fn is_on(shelf: &str, name: &str) -> bool {
     name.strip_prefix(shelf).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// More than a step of the clock that dates files.
+const TICK: Duration = Duration::from_millis(if cfg!(windows) { 40 } else { 15 });
+
 /// A file's time of change and size, or zeros if it is missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Stamp(Duration, u64);
 
 impl Stamp {
     pub fn of(folder: &Folder, name: &str) -> Self {
-        let found = folder.path.join(name).symlink_metadata().ok();
-        let time = found.as_ref().and_then(|found| found.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok());
-        Self(time.unwrap_or_default(), found.map_or(0, |found| found.len()))
+        #[cfg(unix)]
+        let found = folder.path.join(name).symlink_metadata().and_then(|it| Ok((it.modified()?, it.len())));
+        // A link on the way could name a server, which Windows would log on to.
+        #[cfg(windows)]
+        let found = folder.dir.symlink_metadata(name).and_then(|it| Ok((it.modified()?.into_std(), it.len())));
+        let (time, len) = found.unwrap_or((SystemTime::UNIX_EPOCH, 0));
+        Self(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default(), len)
     }
 
     /// Whether a later change would be sure to give another stamp. File times move in ticks, of up to two seconds.
     pub fn was_settled_at(self, moment: SystemTime) -> bool {
         let now = moment.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        self.0 + if self.0.subsec_nanos() == 0 { Duration::from_secs(2) } else { Duration::from_millis(15) } < now
+        self.0 + if self.0.subsec_nanos() == 0 { Duration::from_secs(2) } else { TICK } < now
     }
 }
 

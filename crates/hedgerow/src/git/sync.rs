@@ -8,6 +8,7 @@ use super::folder::Folder;
 use super::items::{Items, Value};
 use super::ledger;
 use super::mirror::Mirror;
+use super::names::{HOST, is_literal};
 use super::objects::{self, Format};
 use super::plumbing::{Plumbing, Store};
 use super::record::{self, Record};
@@ -143,9 +144,12 @@ impl Sync<'_> {
     }
 }
 
-/// Makes the private folder, or undoes a command's change to its mode.
+/// Makes the private folder, or undoes a command's change to its mode or, on Windows, to a junction.
 fn make_usable(folder: &GitFolder) -> io::Result<Folder> {
     let path = folder.private();
+    if cfg!(windows) && path.to_host().is_symlink() {
+        std::fs::remove_dir(path.to_host())?;
+    }
     crate::private_folders::make_private(&path)?;
     Folder::open(&path)
 }
@@ -179,7 +183,7 @@ fn remove_stale_locks(private: &Folder, skipped: &[&str]) -> bool {
     if !private.breaks_locks {
         return locks.next().is_none();
     }
-    locks.for_each(|name| _ = private.dir.remove_file(name));
+    locks.filter(|name| is_literal(HOST, name)).for_each(|name| _ = private.dir.remove_file(name));
     true
 }
 

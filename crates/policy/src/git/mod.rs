@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AbsPath, Site};
 
+/// `path` as git writes it: with forward slashes on Windows too.
+pub fn spelling(path: &AbsPath) -> Vec<u8> {
+    path.as_bytes().iter().map(|&byte| if byte == b'\\' && path.is_windows() { b'/' } else { byte }).collect()
+}
+
 /// A git folder that the command sees a private copy of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GitFolder {
@@ -60,7 +65,7 @@ impl GitFolder {
 /// How git finds the private folders where they cannot be mounted over the real ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Detour {
-    /// First on the command's `PATH`. The launcher puts a script called `git` there.
+    /// First on the command's `PATH`. The launcher puts a program called `git` there.
     pub programs: AbsPath,
     /// Config files that git would include only if the git folder were in its usual place.
     pub includes: Vec<AbsPath>,

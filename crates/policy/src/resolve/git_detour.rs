@@ -5,8 +5,8 @@ use globset::GlobBuilder;
 
 use super::Links;
 use super::repository::Repository;
-use crate::git::{Detour, Setting};
-use crate::{AbsPath, Access, Node, Origin, Policy, Rule, Site};
+use crate::git::{Detour, Setting, spelling};
+use crate::{AbsPath, Access, Node, Origin, Os, Policy, Rule, Site};
 
 impl Policy {
     /// The private folders are already listed, and `store` holds them.
@@ -16,18 +16,7 @@ impl Policy {
         for (path, access) in private.chain([(programs.clone(), Access::Read)]) {
             self.rules.set(Rule { path, access, origin: Origin::PrivateGit, node: Node::Folder });
         }
-        let search = self.variables.entry("PATH".into()).or_insert_with(|| "/usr/bin:/bin".into());
-        *search = [programs.as_bytes(), b":", search.as_encoded_bytes()].concat().to_os_str_lossy().into_owned();
-        // Agents run commands in login shells, which set `PATH` anew. Bash expands this value.
-        if programs.as_bytes().find_byteset("$`\\").is_none() {
-            let start_up = programs.join(Detour::START_UP).as_bytes().to_os_str_lossy().into_owned();
-            self.variables.entry("BASH_ENV".into()).or_insert(start_up);
-        }
-        // Zsh has no such file, so ours stand in for the user's, and read those.
-        let ours = programs.as_bytes().to_os_str_lossy().into_owned();
-        let users = self.variables.insert("ZDOTDIR".into(), ours).unwrap_or_default();
-        // In a run within a run, the outer one has noted the user's.
-        self.variables.entry("HEDGEROW_ZDOTDIR".into()).or_insert(users);
+        self.put_first_on_path(&programs);
 
         let mut includes = Vec::new();
         let own_config = links.follow_from(&top.common, b"config");
@@ -42,20 +31,40 @@ impl Policy {
         }
         self.git_detour = Some(Detour { programs, includes });
     }
+
+    fn put_first_on_path(&mut self, programs: &AbsPath) {
+        let is_windows = self.os == Os::Windows;
+        let (separator, usual) = if is_windows { (b";", "") } else { (b":", "/usr/bin:/bin") };
+        let search = self.variables.entry("PATH".into()).or_insert_with(|| usual.into());
+        *search = [programs.as_bytes(), separator, search.as_encoded_bytes()].concat().to_os_str_lossy().into_owned();
+        // Agents run commands in login shells, which set `PATH` anew. Bash expands this value.
+        let start_up = spelling(&programs.join(Detour::START_UP));
+        if start_up.find_byteset("$`\\").is_none() {
+            self.variables.entry("BASH_ENV".into()).or_insert(start_up.to_os_str_lossy().into_owned());
+        }
+        if is_windows {
+            return;
+        }
+        // Zsh has no such file, so ours stand in for the user's, and read those.
+        let ours = programs.as_bytes().to_os_str_lossy().into_owned();
+        let users = self.variables.insert("ZDOTDIR".into(), ours).unwrap_or_default();
+        // In a run within a run, the outer one has noted the user's.
+        self.variables.entry("HEDGEROW_ZDOTDIR".into()).or_insert(users);
+    }
 }
 
 /// Whether the condition is a `gitdir` pattern that matches `git_folder`. It is in a file in `base`.
 fn holds_for(include: &Setting, git_folder: &AbsPath, base: &AbsPath, site: &Site) -> bool {
     let condition = include.subsection.to_str_lossy();
     let Some((kind @ ("gitdir" | "gitdir/i"), pattern)) = condition.split_once(':') else { return false };
-    let literal = |folder: &AbsPath| globset::escape(&folder.as_bytes().to_str_lossy());
+    let literal = |folder: &AbsPath| globset::escape(&spelling(folder).to_str_lossy());
     let start = match pattern.split_once('/') {
         Some(("~", rest)) => format!("{}/{rest}", site.homes.first().map(literal).unwrap_or_default()),
         Some((".", rest)) => format!("{}/{rest}", literal(base)),
-        Some(("", _)) => pattern.to_owned(),
+        _ if AbsPath::parse(site.os, pattern).is_some() => pattern.to_owned(),
         _ => format!("**/{pattern}"),
     };
     let whole = if start.ends_with('/') { start + "**" } else { start };
     let glob = GlobBuilder::new(&whole).literal_separator(true).case_insensitive(kind == "gitdir/i").build();
-    glob.is_ok_and(|glob| glob.compile_matcher().is_match(git_folder.to_host()))
+    glob.is_ok_and(|glob| glob.compile_matcher().is_match(spelling(git_folder).to_path_lossy()))
 }

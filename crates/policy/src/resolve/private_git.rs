@@ -3,7 +3,7 @@
 use super::Links;
 use super::repository::Repository;
 use crate::git::GitFolder;
-use crate::{AbsPath, Access, Disk, Node, Origin, Os, Policy, PolicyError, Rule, Site};
+use crate::{AbsPath, Access, Disk, Node, Origin, Policy, PolicyError, Rule, Site};
 
 /// What the command sees of the real folder, read-only. Private folders are nested in the last two.
 const SHOWN: [&str; 7] = ["commondir", "hooks", "info", "remotes", "branches", "modules", "worktrees"];
@@ -29,13 +29,6 @@ impl Policy {
                  moved, run `git worktree repair` in it",
                 top.own.path
             )));
-        }
-        if site.os == Os::Windows {
-            return Err(PolicyError::Git(
-                "it is not available on Windows; commit outside the sandbox, or pass --write .git if you accept that \
-                 the command can then make your git run its code"
-                    .into(),
-            ));
         }
         let store = links.follow_path(&site.private_folder).path.join("git");
         let mut pending = vec![top.clone()];

@@ -224,7 +224,11 @@ impl Builder<'_> {
             self.stamp(Purpose::Read, path, [Ace::allow(group, READ, Reach::Tree)]);
         }
         let git_config = [home.join(".gitconfig")];
-        for path in self.facts.needed.iter().chain(&policy.workspace_roots).chain(&git_config).filter(grantable) {
+        // A linked worktree's git folder is outside the workspace.
+        let for_git =
+            policy.git.iter().map(|folder| &folder.common).chain(policy.git_detour.iter().map(|it| &it.programs));
+        let needed = self.facts.needed.iter().chain(&policy.workspace_roots).chain(&git_config).chain(for_git);
+        for path in needed.filter(grantable) {
             if self.view.at(path) != Some(Sight::Spared) {
                 self.stamp(Purpose::Read, path, [Ace::allow(group, READ, Reach::Tree)]);
             }

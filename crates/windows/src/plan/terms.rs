@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
+use hedgerow_policy::git::spelling;
 use hedgerow_policy::{AbsPath, Access, Guarantee, Policy};
 
 use super::Level;
@@ -36,8 +37,7 @@ pub(crate) fn repository_roots(policy: &Policy) -> Vec<AbsPath> {
 
 /// Git distrusts a repository that another account owns, and Schannel finds no credentials under a restricted token.
 pub(super) fn variables(policy: &Policy) -> BTreeMap<String, String> {
-    let roots =
-        repository_roots(policy).into_iter().map(|root| String::from_utf8_lossy(root.as_bytes()).replace('\\', "/"));
+    let roots = repository_roots(policy).into_iter().map(|root| String::from_utf8_lossy(&spelling(&root)).into_owned());
     let trusted = roots.flat_map(|root| [format!("{root}/*"), root]).map(|folder| ("safe.directory", folder));
     let inherited = policy.variables.get(OsStr::new("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse().ok());
     let mut count: u64 = inherited.map_or(0, |count: u32| count.into());

@@ -105,10 +105,9 @@ unsafe fn information<T: Default>(handle: &OwnedHandle, class: FILE_INFO_BY_HAND
 }
 
 fn describe(handle: OwnedHandle, path: PathBuf) -> io::Result<Object<Opened>> {
-    let (mut info, mut tag) = (BY_HANDLE_FILE_INFORMATION::default(), FILE_ATTRIBUTE_TAG_INFO::default());
-    // SAFETY: the handle is open, and each structure is the one of its call or class.
+    let (info, mut tag) = (basic_information(handle.as_handle())?, FILE_ATTRIBUTE_TAG_INFO::default());
+    // SAFETY: the handle is open, and each structure is the one of its class.
     let long_id: io::Result<FILE_ID_INFO> = unsafe {
-        check(GetFileInformationByHandle(handle.as_raw_handle(), &mut info))?;
         if info.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT != 0 {
             tag = information(&handle, FileAttributeTagInfo)?;
         }
@@ -124,6 +123,17 @@ fn describe(handle: OwnedHandle, path: PathBuf) -> io::Result<Object<Opened>> {
     let id = long_id.map_or(short_id, |long| u128::from_le_bytes(long.FileId.Identifier));
     let id = id ^ u128::from(info.dwVolumeSerialNumber) << 96;
     Ok(Object { handle: Opened { handle, path, attributes: info.dwFileAttributes }, kind, id })
+}
+
+/// How many names `file` has.
+pub fn link_count(file: &File) -> io::Result<u32> {
+    Ok(basic_information(file.as_handle())?.nNumberOfLinks)
+}
+
+fn basic_information(handle: BorrowedHandle<'_>) -> io::Result<BY_HANDLE_FILE_INFORMATION> {
+    let mut info = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and `info` is the call's structure.
+    check(unsafe { GetFileInformationByHandle(handle.as_raw_handle(), &mut info) }).map(|()| info)
 }
 
 /// Opens `path` by name, with exactly `access`. A link at its end is not followed.

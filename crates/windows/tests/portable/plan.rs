@@ -1,14 +1,17 @@
 //! Plans, applied to the simulated volume and judged by the model of the access check, must agree with the policy.
 
-use hedgerow_policy::{Access, Disk, Guarantee, Node, Permissions, Profile};
+use std::ffi::OsStr;
+
+use hedgerow_policy::{AbsPath, Access, Disk, Guarantee, Node, Permissions, Profile};
 use hedgerow_windows::Level;
 use hedgerow_windows::acl::rights::{APPEND_DATA, READ_DATA, WRITE_DAC, WRITE_DATA, WRITE_OWNER};
 use hedgerow_windows::acl::{Ace, Reach, rights};
+use hedgerow_windows::grants::Kind;
 use hedgerow_windows::launch::Canary;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::world::{ACCOUNT, Run, WORKSPACE, World, path, sid};
+use crate::world::{ACCOUNT, Run, USER, WORKSPACE, World, path, sid};
 
 const PATHS: [&str; 16] = [
     "users/me/ws/f",
@@ -175,6 +178,29 @@ fn what_cannot_be_enforced_is_refused() {
     let names: Vec<_> = (0..1000).map(|index| format!("{WORKSPACE}/{index}")).collect();
     let many: Vec<_> = names.iter().map(|name| (name.as_str(), Access::Deny)).collect();
     assert!(refusal(world.policy(WORKSPACE, &many), Level::Elevated).contains("the limit is 900"));
+}
+
+#[test]
+fn with_git_only_the_private_folder_becomes_writable() {
+    for level in [Level::Elevated, Level::Unelevated] {
+        let world = World::new();
+        let create = |path: &AbsPath, kind| world.volume.create(path, kind, &sid(USER));
+        create(&path("users/me/ws/.git/HEAD"), Kind::File(1));
+        let policy = world.resolve(WORKSPACE, &Permissions { git: true, ..Permissions::default() });
+        let (folder, programs) = (policy.git[0].clone(), policy.git_detour.clone().unwrap().programs);
+        assert!(policy.variables[OsStr::new("PATH")].to_str().unwrap().starts_with(&format!("{programs};")));
+        let files = [folder.private().join("HEAD"), folder.state.join("record"), programs.join("git.exe")];
+        files.iter().for_each(|file| create(file, Kind::File(1)));
+
+        let run = world.start_policy(policy, level).unwrap();
+        let may = |right| files.each_ref().map(|file| world.may(&run, right, &file.to_string()[r"C:\".len()..]));
+        assert_eq!(may(WRITE_DATA), [true, false, false]);
+        assert_eq!(may(READ_DATA), [true, level == Level::Unelevated, true]);
+        assert!(
+            !world.may(&run, WRITE_DATA, "users/me/ws/.git/HEAD") && !world.may(&run, WRITE_DATA, "users/me/ws/.git")
+        );
+        assert!(level == Level::Unelevated || !world.may_delete(&run, &folder.private()));
+    }
 }
 
 #[test]

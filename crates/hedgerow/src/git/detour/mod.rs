@@ -1,0 +1,58 @@
+//! Where nothing can be mounted, git is led to the private folder by a program of its name that comes first on `PATH`.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod os;
+#[cfg(windows)]
+pub(crate) mod stand_in;
+
+use std::io;
+
+use hedgerow_policy::git::Detour;
+use hedgerow_policy::{AbsPath, Policy};
+
+use super::config::INCLUDES;
+use super::folder::Folder;
+
+pub(super) struct Furnisher<'a> {
+    pub policy: &'a Policy,
+    /// The real one.
+    pub git: AbsPath,
+    /// The executable whose copy stands in for it.
+    #[cfg(windows)]
+    pub helper: std::path::PathBuf,
+}
+
+impl Furnisher<'_> {
+    pub fn furnish(&self, detour: &Detour) -> io::Result<()> {
+        let Some(own) = self.policy.git.iter().find(|folder| folder.is_checked_out) else { return Ok(()) };
+        for folder in self.policy.git.iter().filter(|folder| folder.is_common()) {
+            let private = Folder::open(&folder.private())?;
+            // Git looks at the other work trees so as not to move a branch that one has checked out.
+            let others = std::fs::read_dir(folder.path.join("worktrees").to_host()).into_iter().flatten().flatten();
+            let others = others.map(|entry| format!("worktrees/{}", entry.file_name().to_string_lossy()));
+            let mut names = Vec::from(["hooks", "info"].map(String::from));
+            names.extend(others.filter(|name| folder.path.join(name) != own.path));
+            self.show_real_parts(folder, &private, &names)?;
+            write_if_changed(&private, INCLUDES, &Vec::from_iter(detour.includes.iter().flat_map(include)))?;
+        }
+        std::fs::create_dir_all(detour.programs.to_host())?;
+        let programs = Folder { breaks_locks: true, ..Folder::open(&detour.programs)? };
+        write_if_changed(&programs, Detour::START_UP, os::FOR_BASH)?;
+        self.place_git(&programs, own)
+    }
+}
+
+fn include(file: &AbsPath) -> Vec<u8> {
+    let escaped = file.as_bytes().iter().flat_map(|&byte| match byte {
+        b'\n' => vec![b'\\', b'n'],
+        b'"' | b'\\' => vec![b'\\', byte],
+        _ => vec![byte],
+    });
+    [b"[include]\n\tpath = \"".to_vec(), escaped.collect(), b"\"\n".to_vec()].concat()
+}
+
+/// A missing file counts as an empty one.
+fn write_if_changed(folder: &Folder, name: &str, content: &[u8]) -> io::Result<()> {
+    if folder.read(name)?.unwrap_or_default() == content { Ok(()) } else { folder.write(name, content) }
+}
