@@ -143,6 +143,14 @@ fn no_process_outlives_an_exit_a_timeout_or_a_kill() {
 }
 
 #[test]
+fn with_no_terminal_a_command_that_suspends_itself_goes_on() {
+    let line = "kill -TSTP $$; kill -TTOU 0; kill -TTIN 0; kill -TTIN 0; echo went on";
+    for flags in [&["--timeout", "20"][..], &["--timeout", "20", "--why"]] {
+        assert_eq!(Fixture::new().inside(flags, line), "went on\n");
+    }
+}
+
+#[test]
 fn an_unconfined_run_has_its_timeout_too() {
     let status = Fixture::new()
         .confined(&["-p", ":danger-full-access", "--timeout", "0.1"], "sleep 600; true")

@@ -49,7 +49,8 @@ impl Supervisor<'_> {
         let was_asked = std::mem::take(&mut self.passed_on_stop);
         let Some(terminal) = &self.shared.terminal else {
             // With no shell to continue us, a command that stops itself must not hang its caller.
-            if was_asked && !signals::stop_by(signal) {
+            let stays_stopped = signal == libc::SIGSTOP && !was_asked;
+            if !(stays_stopped || (was_asked && signals::stop_by(signal))) {
                 self.resume();
             }
             return;
