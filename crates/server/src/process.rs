@@ -111,7 +111,8 @@ impl Task {
                     None => _ = bundle.notify(&Notification::Eof(eof)),
                 }
             }
-            // What is still in the pipes counts towards the limit.
+            // Waiting can be what ends the processes that hold the output. What is still in it counts towards the limit.
+            let _ = child.wait();
             pumps.into_iter().filter(|_| child.output_limit().is_some()).for_each(|pump| drop(pump.join()));
             let outcome = Report::from(child.wait());
             for denial in &outcome.denials {

@@ -144,6 +144,21 @@ def test_a_terminal_resizes_and_interrupts(scene, profile):
         assert process.wait(60) == -signal.SIGINT
 
 
+@pytest.mark.parametrize("rules", ['extends = ":workspace"', 'filesystem.":root" = "write"\nnetwork.enabled = true'])
+def test_a_command_on_a_terminal_leaves_nothing(scene, rules):
+    config = scene.outside / "config.toml"
+    config.write_text(f'[permissions.own]\n{rules}\nlimits.output = "1K"')
+    with (
+        hedgerow.Session(scene.workspace, config=config, profile="own") as session,
+        session.popen(f"trap '' HUP; ({scene.sleeper}) & read", shell=True, pty=(24, 80)) as process,
+    ):
+        scene.eventually(scene.sleepers)
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        assert (process.wait(60), process.outcome.left_running) == (0, False)
+        scene.eventually(lambda: not scene.sleepers())
+
+
 def test_a_signal_can_be_handled(session):
     with session.popen("trap 'exit 7' TERM; echo ready; sleep 600 & wait", shell=True, stdout=PIPE) as process:
         process.stdout.readline()

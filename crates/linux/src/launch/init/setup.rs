@@ -68,7 +68,7 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
         to_command.hang_up();
     }
     // As when a terminal's window closes, nothing that used one stays.
-    let may_linger = may_linger && terminal::device_path().is_none();
+    let may_linger = may_linger && !terminal::standard_streams().iter().any(rustix::termios::isatty);
     stdio::release(3);
     if let Some(Event::Failed(failure)) = to_command.receive().step("wait for the command to start")? {
         return Err(failure);
