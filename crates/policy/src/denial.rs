@@ -108,8 +108,24 @@ impl Policy {
     /// Explains each attempt that this policy forbids, once for each operation and target.
     pub fn denials<'a>(&self, attempts: impl IntoIterator<Item = &'a Attempt>, disk: &dyn Disk) -> Vec<Denial> {
         let mut seen = BTreeSet::new();
-        let denials = attempts.into_iter().filter_map(|attempt| self.denial(attempt, disk));
+        let attempts = Vec::from_iter(attempts);
+        let all = BTreeSet::from_iter(attempts.iter().copied());
+        let denials = attempts.iter().filter_map(|attempt| {
+            let mut denial = self.denial(attempt, disk)?;
+            if let Some(whole) = self.removal_around(attempt, &all).and_then(|whole| self.denial(&whole, disk)) {
+                denial.grant = denial.grant.and(whole.grant);
+            }
+            Some(denial)
+        });
         denials.filter(|denial| seen.insert((denial.operation, denial.target.clone()))).collect()
+    }
+
+    /// The removal of the tree that `attempt` was emptying. Its grant must serve for both, since a folder that is granted
+    /// itself gets protected names, and cannot be removed.
+    fn removal_around(&self, attempt: &Attempt, all: &BTreeSet<&Attempt>) -> Option<Attempt> {
+        let Attempt::Replace(path) = attempt else { return None };
+        let way = std::iter::once(path.clone()).chain(path.ancestors()).take_while(|it| self.rules.at(it).is_none());
+        way.skip(1).map(Attempt::Replace).take_while(|removal| all.contains(removal)).last()
     }
 
     /// `None` if the policy allows it, or if it would have failed anyway because there is nothing to read.

@@ -50,6 +50,12 @@ impl Run {
         lock(&self.attempts).withdraw(attempt);
     }
 
+    /// Whether making or removing a name in `folder` has been denied.
+    pub fn has_kept_entry_of(&self, folder: &AbsPath) -> bool {
+        let is_entry = |path: &AbsPath| path.parent().as_ref() == Some(folder);
+        lock(&self.attempts).iter().any(|attempt| matches!(attempt, Attempt::Replace(path) if is_entry(path)))
+    }
+
     pub fn is_stream(&self, status: &rustix::fs::Stat, wanted: Access) -> bool {
         self.streams.iter().any(|&(inode, access)| inode == resolve::identity(status) && access >= wanted)
     }

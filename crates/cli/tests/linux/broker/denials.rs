@@ -113,6 +113,23 @@ fn a_link_that_would_fail_anyway_is_no_denial() {
 }
 
 #[test]
+fn a_removal_that_would_fail_anyway_is_no_denial() {
+    for host in [PLAIN, CONTAINER] {
+        let fixture = Fixture::new();
+        fixture.outside("mkdir own $OUTSIDE/full; touch $OUTSIDE/full/file");
+        let calls = "'rmdir ../ws' 'rmdir ../outside/full/file' 'unlink ../outside/full' 'rename own ../outside/full'";
+        let script = format!("{CALLS}; for each in {calls}; do if call os.$each 2>&-; then exit 1; fi; done");
+        assert_eq!(report(&fixture, host, "", &script)["denials"], json!([]), "{host}");
+        fixture.outside(&script);
+
+        let line = "find ../outside/full -delete";
+        let report = report(&fixture, host, "", &format!("! {line}"));
+        let grants = report["denials"].as_array().unwrap().iter().flat_map(|denial| words(&denial["grant"]));
+        run(&fixture, host, &grants.collect::<Vec<_>>().join(" "), line);
+    }
+}
+
+#[test]
 fn what_is_tried_behind_a_mask_is_found() {
     for host in [PLAIN, CONTAINER] {
         let fixture = Fixture::new();

@@ -7,7 +7,7 @@ use rustix::io::{Errno, Result};
 use super::shortcut::{self, Shortcut, Use};
 use super::{Files, Name, mode};
 use crate::broker::caller::{Answer, Caller, Reply};
-use crate::broker::resolve::Entry;
+use crate::broker::resolve::{Entry, kind_of};
 
 impl Files {
     fn make(&self, caller: &Caller, name: Name, make: impl FnOnce(&Entry) -> Result<()>) -> Answer {
@@ -63,8 +63,11 @@ impl Files {
             Some(Shortcut::Broker(place)) if let Ok(entry) = place.entry() => entry,
             _ => {
                 // What is not there is no denial.
-                let entry = given.entry().and_then(|entry| entry.status().map(|_| entry));
-                let entry = entry.inspect_err(|_| self.note_unseen(given, false, Attempt::Replace))?;
+                let found = given.entry().and_then(|entry| Ok((entry.status()?, entry)));
+                let (status, entry) = found.inspect_err(|_| self.note_unseen(given, false, Attempt::Replace))?;
+                if !self.may_replace(&entry) {
+                    self.check_removable(&entry, kind_of(&status).is_dir(), is_folder)?;
+                }
                 self.check_entry(&entry)?;
                 self.check_unpinned(&entry, || is_folder && entry.holds_nothing())?;
                 if self.kernel_allows(&entry) {
@@ -78,5 +81,16 @@ impl Files {
             shortcut::forget_folders();
         }
         unlinkat(&entry.folder, &entry.name, AtFlags::from_bits_retain(flags.cast_unsigned())).map(Reply::done)
+    }
+
+    /// Fails as removing or replacing `entry` would anywhere. That is how tools learn that a folder is still in use.
+    pub(super) fn check_removable(&self, entry: &Entry, is_folder: bool, as_folder: bool) -> Result<()> {
+        match (is_folder, as_folder) {
+            (true, false) => Err(Errno::ISDIR),
+            (false, true) => Err(Errno::NOTDIR),
+            // It may be full only because emptying it was denied.
+            (true, true) if !entry.holds_nothing() && !self.run.has_kept_entry_of(&entry.path) => Err(Errno::NOTEMPTY),
+            _ => Ok(()),
+        }
     }
 }

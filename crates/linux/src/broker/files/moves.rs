@@ -91,9 +91,7 @@ impl Files {
         match there.map(|status| kind_of(&status).is_dir()) {
             None if flags.contains(RenameFlags::EXCHANGE) => Err(Errno::NOENT),
             Some(_) if flags.contains(RenameFlags::NOREPLACE) => Err(Errno::EXIST),
-            Some(is_folder) if is_folder != by_folder && !flags.contains(RenameFlags::EXCHANGE) => {
-                Err(if is_folder { Errno::ISDIR } else { Errno::NOTDIR })
-            }
+            Some(is_folder) if !flags.contains(RenameFlags::EXCHANGE) => self.check_removable(to, is_folder, by_folder),
             _ => Ok(()),
         }
     }
