@@ -80,8 +80,12 @@ impl Policy {
             entries.extend(match listed {
                 Listed::Path(path) => self.rules.at(path).map(|rule| (rule.access, text_element("path", &rule.path))),
                 Listed::Special(special, path) => self.rules.at(path).and_then(|rule| {
-                    // `:minimal` stands for many folders, so one that another entry changes is shown by its path.
-                    let is_changed = *special == Special::Minimal && rule.access != Access::Read;
+                    // These two can stand for many folders, so one that another entry changes is shown by its path.
+                    let is_changed = match special {
+                        Special::Minimal => rule.access != Access::Read,
+                        Special::Root => rule.access != self.rules.access(&self.workspace_roots[0].root()),
+                        _ => false,
+                    };
                     (!is_changed && rule.origin != Origin::PrivateTemp).then(|| {
                         shown_by_name.insert(&rule.path);
                         (rule.access, text_element("special", special.name()))

@@ -3,7 +3,7 @@ use std::fmt::{self, Display, Formatter};
 use hedgerow_policy::network::Reach;
 use hedgerow_policy::printable;
 
-use super::{Explanation, Plan};
+use super::{Crowd, Explanation, Plan};
 
 /// Paths longer than this push their origin to the right, so that one of them does not widen every line.
 const PATH_COLUMN_LIMIT: usize = 60;
@@ -50,11 +50,15 @@ impl Explanation {
             return field(out, "Files", "no rules");
         }
         writeln!(out, "\nFiles (the deepest rule decides, a glob beats them all, and no rule means deny):")?;
-        let (idle, shown): (Vec<_>, Vec<_>) = self.rules.iter().partition(|rule| rule.is_idle);
+        let among = |crowd| Vec::from_iter(self.rules.iter().filter(|rule| rule.crowd == crowd));
+        let [shown, idle, drives] = [None, Some(Crowd::MissingSecrets), Some(Crowd::OtherDrives)].map(among);
         let width = shown.iter().map(|rule| rule.path.chars().count()).max().unwrap_or(0).min(PATH_COLUMN_LIMIT);
         shown
             .iter()
             .try_for_each(|rule| writeln!(out, "  {:<5}  {:<width$}  {}", rule.access, rule.path, rule.origin))?;
+        if let Some(first) = drives.first() {
+            writeln!(out, "  {:<5}  {} more drives", first.access, drives.len())?;
+        }
         if !idle.is_empty() {
             writeln!(out, "  deny   {} more credential stores, which do not exist here", idle.len())?;
         }

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use elsewhere::Elsewhere;
-use hedgerow_policy::{AbsPath, Access, Guarantees, Network, Node, Os, Policy, Site};
+use hedgerow_policy::{AbsPath, Access, Guarantees, Network, Node, Os, Policy, Rule, Site};
 use serde::Serialize;
 
 use crate::helper::{self, Helper};
@@ -53,9 +53,17 @@ pub struct ExplainedRule {
     pub path: String,
     /// Where the rule came from, in words.
     pub origin: String,
-    /// Whether it hides a credential store that this host does not have.
     #[serde(skip)]
-    is_idle: bool,
+    crowd: Option<Crowd>,
+}
+
+/// Rules that a person needs only to hear of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Crowd {
+    /// Those that hide a credential store that this host does not have.
+    MissingSecrets,
+    /// Those that give a drive the same as the workspace's.
+    OtherDrives,
 }
 
 /// One OS's plan.
@@ -160,17 +168,24 @@ fn linux_host() -> hedgerow_linux::Host {
 }
 
 fn rules(policy: &Policy) -> Vec<ExplainedRule> {
+    let own_drive = policy.workspace_roots[0].root();
+    let crowd = |rule: &Rule| {
+        let is_other_drive =
+            rule.path.is_root() && rule.path != own_drive && rule.access == policy.decide(&own_drive).access;
+        let is_missing_secret = rule.node == Node::Missing && rule.stand_in().is_some();
+        is_missing_secret.then_some(Crowd::MissingSecrets).or(is_other_drive.then_some(Crowd::OtherDrives))
+    };
     let paths = policy.rules().map(|rule| ExplainedRule {
         access: rule.access,
         path: rule.path.to_string(),
         origin: rule.origin.to_string(),
-        is_idle: rule.node == Node::Missing && rule.stand_in().is_some(),
+        crowd: crowd(rule),
     });
     let globs = policy.globs.iter().map(|glob| ExplainedRule {
         access: Access::Deny,
         path: glob.full_pattern(),
         origin: glob.origin.to_string(),
-        is_idle: false,
+        crowd: None,
     });
     paths.chain(globs).collect()
 }

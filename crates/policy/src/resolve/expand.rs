@@ -3,7 +3,7 @@
 use super::Resolver;
 use super::links::Followed;
 use crate::context::Listed;
-use crate::{AbsPath, Access, DenyGlob, Entry, EntryPath, Node, Os, PolicyError, Special, printable};
+use crate::{AbsPath, Access, DenyGlob, Entry, EntryPath, Node, Os, PolicyError, Site, Special, printable};
 
 /// Half of the mounts that Linux allows in one namespace by default.
 const ENTRY_LIMIT: usize = 50_000;
@@ -88,7 +88,7 @@ impl Resolver<'_> {
                 let subpath = subpath.as_deref().unwrap_or_default().as_bytes();
                 return Ok(self.roots.iter().map(|root| self.links.follow(root, subpath)).collect());
             }
-            EntryPath::Special(Special::Root) => vec![site.workspace.root()],
+            EntryPath::Special(Special::Root) => roots(site),
             EntryPath::Special(Special::Minimal) => super::minimal::folders(site),
             EntryPath::Special(Special::Tmpdir) => super::temp::of_launcher(site),
             EntryPath::Special(Special::SlashTmp) if site.os != Os::Windows => vec![super::temp::slash_tmp()],
@@ -148,4 +148,11 @@ impl Resolver<'_> {
         };
         Ok(bases.into_iter().map(|base| (base, names.join("/"))).collect())
     }
+}
+
+/// On Windows it is every drive letter, in use or not: asking about a share that has gone can take many seconds.
+fn roots(site: &Site) -> Vec<AbsPath> {
+    let own = site.workspace.root();
+    let drives = (b'A'..=b'Z').filter_map(|letter| AbsPath::parse(site.os, [letter, b':', b'\\']));
+    [own.clone()].into_iter().chain(drives.filter(|drive| *drive != own)).collect()
 }

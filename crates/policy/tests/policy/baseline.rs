@@ -129,6 +129,21 @@ fn windows_paths_follow_windows_rules() {
 }
 
 #[test]
+fn on_windows_the_root_is_every_drive() {
+    let mut disk = MemoryDisk::default();
+    disk.add(path(r"D:\ws"), Node::Folder).add(path(r"C:\Users\me\.aws"), Node::Folder);
+    let world = World { site: Site::new(Os::Windows, path(r"D:\ws"), path(r"C:\Users\me")), disk };
+    let expected = [
+        (r"D:\ws\f", Write),
+        (r"C:\Users\me\.gitconfig", Read),
+        (r"C:\Users\me\.aws\credentials", Deny),
+        (r"Z:\tools", Read),
+        (r"E:\f", Deny),
+    ];
+    world.assert_access(&workspace_with([entry(r"E:\", Deny)]), &expected);
+}
+
+#[test]
 fn too_many_entries_or_globs_are_refused() {
     for (text, count) in [("/out", 50_001), ("/out/*", 2_001)] {
         let profile = Profile::restricted(vec![entry(text, Deny); count]);
