@@ -2,6 +2,7 @@
 //!
 //! Left to itself, the scheduler often queues one behind the other, since the set-up is over before it rebalances.
 
+use rustix::fs::{Mode, OFlags, open};
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
@@ -17,9 +18,10 @@ pub(super) struct Processors {
 }
 
 impl Processors {
-    /// `None` if there is only one, or too many to list.
+    /// `None` if there is only one, or too many to list, or if a half could be busy with other work.
     pub fn find() -> Option<Self> {
         let all = sched_getaffinity(None).ok().filter(|all| all.count() > 1)?;
+        others_running().filter(|others| *others < all.count() / 2)?;
         let (mut halves, current) = ([CpuSet::new(), CpuSet::new()], sched_getcpu());
         let allowed = (0..CpuSet::MAX_CPU).filter(|&processor| all.is_set(processor)).take(all.count() as usize);
         allowed.enumerate().for_each(|(index, processor)| halves[index % 2].set(processor));
@@ -44,4 +46,12 @@ impl Processors {
         }
         sched_setaffinity(None, &self.all).step("give back the processors")
     }
+}
+
+/// How many threads besides this one are ready to run now, on the whole machine.
+fn others_running() -> Option<u32> {
+    let mut line = [0; 64];
+    let length = rustix::io::read(open("/proc/loadavg", OFlags::CLOEXEC, Mode::empty()).ok()?, &mut line).ok()?;
+    let (running, _) = str::from_utf8(&line[..length]).ok()?.split(' ').nth(3)?.split_once('/')?;
+    running.parse::<u32>().ok()?.checked_sub(1)
 }

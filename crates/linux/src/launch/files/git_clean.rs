@@ -40,7 +40,7 @@ pub(super) fn spare(placeholders: &[&AbsPath], stage: &mut Stage<'_>) -> Result<
 fn read_exclude(top: &AbsPath) -> Option<(File, Vec<u8>)> {
     let path = top.join(".git/info/exclude");
     let found = handles::open_path(&path).ok()?;
-    if !handles::kind(&found).ok()?.is_file() || handles::is_mount_root(&found).ok()? {
+    if !handles::kind(&found).ok()?.is_file() || handles::is_mount_root(&found, b"").ok()? {
         return None;
     }
     let (file, mut patterns) = (File::from(handles::open(&path, OFlags::RDONLY | OFlags::NONBLOCK).ok()?), Vec::new());

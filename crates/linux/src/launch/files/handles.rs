@@ -37,10 +37,10 @@ pub fn kind(handle: impl AsFd) -> Result<FileType> {
     Ok(FileType::from_raw_mode(fstat(handle)?.st_mode))
 }
 
-pub fn is_mount_root(handle: impl AsFd) -> Result<bool> {
-    Ok(statx(handle, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?
-        .stx_attributes
-        .contains(StatxAttributes::MOUNT_ROOT))
+/// Whether a mount is on `name` in `folder`, or on `folder` itself if `name` is empty.
+pub fn is_mount_root(folder: impl AsFd, name: &[u8]) -> Result<bool> {
+    let how = AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+    Ok(statx(folder, name, how, StatxFlags::empty())?.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// A detached mount of `name` in `folder`, or of `folder` itself if `name` is empty, with the mounts below it.

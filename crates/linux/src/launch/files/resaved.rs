@@ -44,7 +44,7 @@ impl<'a> Resaved<'a> {
             for (name, _) in files_in(folder).into_iter().flatten().filter(is_new) {
                 let file = handles::open_path(&folder.join(name)).ok();
                 let is_bare = |file: &OwnedFd| {
-                    handles::kind(file) == Ok(FileType::RegularFile) && handles::is_mount_root(file) == Ok(false)
+                    handles::kind(file) == Ok(FileType::RegularFile) && handles::is_mount_root(file, b"") == Ok(false)
                 };
                 if let Some(file) = file.filter(is_bare) {
                     self.shown += 1;

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use hedgerow_policy::{AbsPath, Access};
-use rustix::fs::OFlags;
+use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{chdir, chroot};
@@ -21,6 +21,9 @@ use crate::launch::sys;
 use crate::{Mount, Place, Plan, Source};
 
 type OsResult<T> = rustix::io::Result<T>;
+
+/// Taking this many away is better left to the namespace's end, which nobody waits for.
+const MANY_MOUNTS: usize = 250;
 
 /// Dropping it lets other runs remove the placeholders, so it must outlive the command's processes.
 #[derive(Debug)]
@@ -153,7 +156,8 @@ impl<'a> View<'a> {
     /// Lets other runs remove the placeholders. Nothing may use the view afterwards.
     pub fn let_go(&self) {
         // Removing a mount point waits for every processor. Taking the mounts away together waits only once.
-        if let Some(folder) = self.placeholders.get(1).and_then(|path| path.parent()) {
+        let is_quicker = self.placeholders.len() > 1 && self.plan.mounts.len() < MANY_MOUNTS;
+        if let Some(folder) = self.placeholders.first().filter(|_| is_quicker).and_then(|path| path.parent()) {
             let _ = unmount(folder.as_bytes(), UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
         }
         self.holds.iter().for_each(Hold::unlock);
@@ -246,7 +250,7 @@ fn reserved_below_pins(plan: &Plan) -> impl Iterator<Item = &AbsPath> {
 }
 
 fn is_mounted(mount: &Mount) -> bool {
-    open_path(&mount.target).and_then(handles::is_mount_root) == Ok(true)
+    handles::is_mount_root(CWD, mount.target.as_bytes()) == Ok(true)
 }
 
 /// Moves this process into whatever has been mounted over `/`, which `..` steps onto.

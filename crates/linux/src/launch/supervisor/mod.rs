@@ -132,7 +132,7 @@ fn start_init<'a>(
         should_lend: false,
         passed_on_stop: false,
     };
-    let result = supervisor.let_start(surroundings, &journal).and_then(|()| supervisor.serve());
+    let result = supervisor.let_start(surroundings).and_then(|()| supervisor.serve(&journal));
     // After an orderly end, init is alone and keeps the placeholders open, so that freeing them and the namespaces is
     // left to its exit. Nobody need wait for that.
     if supervisor.has_ended && shared.terminal.is_none() && plan.host.has_namespaces {
@@ -165,7 +165,7 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// `surroundings` is for a sandbox that stands by.
-    fn let_start(&mut self, surroundings: Option<Surroundings>, journal: &Journal) -> Result<()> {
+    fn let_start(&mut self, surroundings: Option<Surroundings>) -> Result<()> {
         // This runs while init makes the mounts.
         self.shared.ruleset.add_grants(&self.shared.task.sandbox.plan.grants)?;
         self.should_lend = self.shared.terminal.as_ref().is_some_and(|terminal| terminal.is_ours_alone);
@@ -173,7 +173,6 @@ impl Supervisor<'_> {
         if !self.lend_terminal() {
             self.order(&Order::Go);
         }
-        journal.clean_up_after_others();
         surroundings.zip(self.owner).map_or(Ok(()), |(surroundings, owner)| self.stand_by(&surroundings, owner))
     }
 
@@ -193,14 +192,17 @@ impl Supervisor<'_> {
     }
 
     /// Returns how the command ended, and whether that was by a key.
-    fn serve(&mut self) -> Result<(Exit, bool)> {
+    fn serve(&mut self, journal: &Journal) -> Result<(Exit, bool)> {
         loop {
             let sources = [Some(self.init.as_fd()), Some(self.shared.signals.as_fd()), self.owner.map(AsFd::as_fd)];
             let ready = wait_for_any(sources.map(|source| Some((source?, PollFlags::IN))), None);
             match ready.step("wait for the sandbox")?.iter().position(|&is_ready| is_ready) {
                 Some(0) => match self.init.receive().step("hear from the sandbox")? {
                     Some(Event::Narrowed { .. } | Event::Ready) => {}
-                    Some(Event::Started) => self.started(),
+                    Some(Event::Started) => {
+                        self.started();
+                        journal.clean_up_after_others();
+                    }
                     Some(Event::Stopped { signal, from_keyboard }) => self.stopped(signal, from_keyboard),
                     Some(Event::Ended { exit, .. }) if exit.left_processes => self.report_early(exit),
                     Some(Event::Ended { exit, from_keyboard }) => {
