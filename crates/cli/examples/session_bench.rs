@@ -5,8 +5,7 @@ use std::io::{self, BufReader};
 use std::time::Instant;
 
 use hedgerow::{Manager, Permissions, Session, Stdio};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use hedgerow_cli::Result;
 
 fn main() -> Result<()> {
     hedgerow::init();

@@ -1,12 +1,15 @@
 //! Confines one command by a profile given as JSON. Its flags are those of Codex's helper, so it can stand in for that.
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use hedgerow::policy::Preference;
 use hedgerow::{Guarantee, Manager, Permissions, Profile};
+// For its allocator.
+use hedgerow_cli as _;
 
 /// Runs a command under a permission profile. Any other flag is refused, never ignored.
 #[derive(Debug, Parser)]
@@ -37,7 +40,7 @@ fn main() -> ExitCode {
     match Arguments::try_parse().map(run) {
         Ok(Ok(outcome)) => outcome.exit(),
         Ok(Err(error)) => {
-            eprintln!("hedgerow: {error}");
+            let _ = writeln!(io::stderr(), "hedgerow: {error}");
             ExitCode::from(error.exit_code())
         }
         Err(usage) => {
