@@ -215,8 +215,13 @@ impl Policy {
         let mut paths: BTreeSet<_> = ways.filter(|path| path.starts_with(&top) && is_narrowed(path)).collect();
         paths.extend((self.decide(&top).access < Access::Write || is_private(&top)).then(|| top.clone()));
         let is_fixed = [from, to].into_iter().any(|end| self.is_final(end) || is_private(end));
+        // Nobody means to open the whole disk or home folder for the sake of a link.
+        let is_home = || self.rules.at(&top.join(".ssh")).is_some_and(|rule| rule.origin == Origin::Secret);
+        let is_too_wide = paths.contains(&top) && to.parent().as_ref() != Some(&top) && (top.is_root() || is_home());
         Some(Denial {
-            grant: self.flags_for("--write", &paths, disk).filter(|flags| !is_fixed && !flags.is_empty()),
+            grant: self
+                .flags_for("--write", &paths, disk)
+                .filter(|flags| !is_fixed && !is_too_wide && !flags.is_empty()),
             ..denial
         })
     }
@@ -305,6 +310,7 @@ mod tests {
             (Attempt::Replace(path("/ws/.codex")), None),
             (link("/ws/.git/config", "/ws/new"), Some("--write /ws/.git")),
             (link("/home/.netrc", "/home/new"), Some("--write /home --write /home/.netrc")),
+            (link("/out/file", "/ws/new"), None),
             (link("/home/.cache/hedgerow/x", "/ws/new"), None),
             (Attempt::Read(path("/home/.cache/hedgerow/x")), None),
         ] {
