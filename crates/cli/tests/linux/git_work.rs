@@ -81,6 +81,7 @@ fn everyday_work_in_a_linked_worktree() {
         outside(fixture, "cd $OUTSIDE; git init -qb main; c first; git worktree add -q ../ws");
         everyday_work(fixture);
         inside(fixture, "! git switch -q main 2>&1 && { git -C $OUTSIDE symbolic-ref HEAD refs/heads/topic || true; }");
+        assert_eq!(inside(fixture, "git gc -q 2>&1"), "");
         assert_eq!(fixture.outside("git -C $OUTSIDE status -sb"), "## main\n");
     });
 }

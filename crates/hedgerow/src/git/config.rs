@@ -10,9 +10,23 @@ use super::sync::Sync;
 
 /// The private config includes this file, which is there only where git reaches the folder by a detour.
 pub(super) const INCLUDES: &str = "hedgerow-includes";
-/// Housekeeping is for the user's git, and a split or sparse index cannot be checked.
-const OVERRIDES: &str =
-    "\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n[core]\n\tsplitIndex = false\n[index]\n\tsparse = false\n";
+/// Housekeeping is for the user's git: here `info` and the other work trees are read-only. A split or sparse index
+/// cannot be checked.
+const OVERRIDES: &str = "
+[gc]
+\tauto = 0
+\treflogExpire = never
+\treflogExpireUnreachable = never
+\tworktreePruneExpire = never
+[repack]
+\tupdateServerInfo = false
+[maintenance]
+\tauto = false
+[core]
+\tsplitIndex = false
+[index]
+\tsparse = false
+";
 
 impl Sync<'_> {
     pub(super) fn config(&mut self) -> io::Result<()> {
