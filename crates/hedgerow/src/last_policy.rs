@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
-use hedgerow_policy::{AbsPath, Disk, Node, Permissions, Policy, PolicyError, Site};
+use hedgerow_policy::{AbsPath, Access, Disk, Node, Permissions, Policy, PolicyError, Site};
 
 use crate::mutex::lock;
 
@@ -17,30 +17,38 @@ pub(crate) struct LastPolicy(Mutex<Option<Arc<Resolved>>>);
 struct Resolved {
     permissions: Arc<Permissions>,
     site: Site,
-    answers: Vec<(AbsPath, Answer)>,
+    /// About what the policy lets a command write, and about all else.
+    answers: [Vec<(AbsPath, Answer)>; 2],
     policy: Arc<Policy>,
 }
 
 impl LastPolicy {
     /// The same as [`Policy::resolve`] would give now.
+    ///
+    /// `is_likely` gets the last policy as soon as the writable folders are known not to have changed. It may put
+    /// placeholders there, and must not count on getting that policy in the end.
     pub fn resolve(
         &self,
         permissions: &Arc<Permissions>,
         site: &Site,
         disk: &dyn Disk,
+        is_likely: impl FnOnce(&Arc<Policy>),
     ) -> Result<Arc<Policy>, PolicyError> {
         let last = lock(&self.0).clone();
-        let still_holds = |last: &Arc<Resolved>| {
-            last.permissions == *permissions
-                && last.site == *site
-                && last.answers.iter().all(|(path, answer)| answer.is_still_given(path, disk))
-        };
-        if let Some(last) = last.filter(still_holds) {
+        let are_same =
+            |answers: &[(AbsPath, Answer)]| answers.iter().all(|(path, answer)| answer.is_still_given(path, disk));
+        let likely =
+            last.filter(|last| last.permissions == *permissions && last.site == *site && are_same(&last.answers[0]));
+        if let Some(last) = likely.inspect(|last| is_likely(&last.policy)).filter(|last| are_same(&last.answers[1])) {
             return Ok(last.policy.clone());
         }
         let recorder = Recorder { disk, answers: RefCell::default() };
         let policy = Arc::new(Policy::resolve(permissions, site, &recorder)?);
-        let (permissions, site, answers) = (permissions.clone(), site.clone(), recorder.answers.into_inner());
+        let is_writable = |path: &AbsPath| policy.decide(path).access == Access::Write;
+        let in_writable =
+            |(path, _): &(AbsPath, Answer)| is_writable(path) || path.parent().as_ref().is_some_and(is_writable);
+        let answers = recorder.answers.into_inner().into_iter().partition::<Vec<_>, _>(in_writable).into();
+        let (permissions, site) = (permissions.clone(), site.clone());
         *lock(&self.0) = Some(Arc::new(Resolved { permissions, site, answers, policy: policy.clone() }));
         Ok(policy)
     }
@@ -97,7 +105,7 @@ impl Disk for Recorder<'_> {
 
 #[cfg(test)]
 mod tests {
-    use hedgerow_policy::{Access, MemoryDisk, Os, Profile};
+    use hedgerow_policy::{MemoryDisk, Os, Profile};
 
     use super::*;
 
@@ -120,13 +128,13 @@ mod tests {
             for file in ["home/.profile", "store/netrc", "ws/.git/HEAD", "ws/.git/config", "ws/.git/hooks/a.sample"] {
                 disk.add_file(path(file), "");
             }
-            let before = last.resolve(&permissions, &site, &disk).unwrap();
+            let before = last.resolve(&permissions, &site, &disk, |_| ()).unwrap();
             disk.add_file(path("ws/unrelated"), "");
-            assert!(Arc::ptr_eq(&before, &last.resolve(&permissions, &site, &disk).unwrap()));
+            assert!(Arc::ptr_eq(&before, &last.resolve(&permissions, &site, &disk, |_| ()).unwrap()));
             assert!(before.decide(&path(guarded)).access > access, "{changed}");
 
             _ = if node == Node::File { disk.add_file(path(changed), content) } else { disk.add(path(changed), node) };
-            assert_eq!(last.resolve(&permissions, &site, &disk).unwrap().decide(&path(guarded)).access, access);
+            assert_eq!(last.resolve(&permissions, &site, &disk, |_| ()).unwrap().decide(&path(guarded)).access, access);
         }
     }
 
@@ -136,7 +144,7 @@ mod tests {
         disk.add(path("ws"), Node::Folder).add(path("other"), Node::Folder);
         let access = |profile: Profile, workspace| {
             let site = Site::new(Os::Linux, path(workspace), path("home"));
-            last.resolve(&Arc::new(profile.into()), &site, &disk).unwrap().decide(&path("ws/file")).access
+            last.resolve(&Arc::new(profile.into()), &site, &disk, |_| ()).unwrap().decide(&path("ws/file")).access
         };
         assert_eq!(access(Profile::workspace(), "other"), Access::Read);
         assert_eq!(access(Profile::workspace(), "ws"), Access::Write);

@@ -68,10 +68,10 @@ impl Manager {
         Ok(Policy::resolve(&self.permissions, &self.site, &RealDisk)?)
     }
 
-    /// The same for the site of one command.
-    pub(crate) fn policy_at(&self, site: &Site) -> Result<Arc<Policy>> {
+    /// The same for the site of one command. `is_likely` is as for [`LastPolicy::resolve`].
+    pub(crate) fn policy_at(&self, site: &Site, is_likely: impl FnOnce(&Arc<Policy>)) -> Result<Arc<Policy>> {
         Ok(match &self.memory {
-            Some(memory) => memory.policy.resolve(&self.permissions, site, &RealDisk)?,
+            Some(memory) => memory.policy.resolve(&self.permissions, site, &RealDisk, is_likely)?,
             None => Arc::new(Policy::resolve(&self.permissions, site, &RealDisk)?),
         })
     }

@@ -31,6 +31,9 @@ pub(crate) struct Job {
     pub watches: bool,
     #[cfg(target_os = "linux")]
     pub memory: Option<Arc<crate::manager::Memory>>,
+    /// The session's spare sandbox, if it was claimed early. The launch takes it.
+    #[cfg(target_os = "linux")]
+    pub claim: Arc<std::sync::Mutex<Option<hedgerow_linux::launch::Claim>>>,
     /// Why namespaces will be refused, where that is known without trying.
     #[cfg(target_os = "linux")]
     pub foreseen_refusal: Option<hedgerow_linux::launch::Failure>,
@@ -57,7 +60,15 @@ impl Job {
         site.can_replace_tmp &= backend == Backend::Linux;
         #[cfg(target_os = "linux")]
         let foreseen_refusal = hedgerow_linux::launch::foreseen_refusal().inspect(|_| site.can_replace_tmp = false);
-        let policy = manager.policy_at(&site)?;
+        #[cfg(target_os = "linux")]
+        let mut claim = None;
+        let policy = manager.policy_at(&site, |_likely| {
+            // A private git folder is not ready for a sandbox's checks until it has been brought in step.
+            #[cfg(target_os = "linux")]
+            if let Some(member) = command.session.as_ref().filter(|_| _likely.git.is_empty()) {
+                claim = Some(member.runs.linux.commons.claim(_likely));
+            }
+        })?;
         if let Some(limit) =
             policy.limits.for_back_end().filter(|_| !matches!(backend, Backend::Linux | Backend::Windows))
         {
@@ -101,6 +112,8 @@ impl Job {
             memory: manager.memory.clone(),
             #[cfg(target_os = "linux")]
             foreseen_refusal,
+            #[cfg(target_os = "linux")]
+            claim: Arc::new(claim.into()),
             #[cfg(windows)]
             terminal: command.terminal,
             session: command.session.clone(),

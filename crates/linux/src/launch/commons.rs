@@ -3,6 +3,7 @@
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use hedgerow_policy::Policy;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -25,27 +26,39 @@ pub struct Commons {
     spare: Mutex<Option<Preparing>>,
 }
 
+/// The spare may already hold placeholders, and its checks grow old, so launch or drop this at once.
+#[derive(Debug)]
+pub struct Claim {
+    spare: Option<Spare>,
+    /// How long to wait before building the next.
+    delay: Duration,
+}
+
 impl Commons {
     /// The way into the shared loopback, for a proxy.
     pub fn gateway(&self, executable: &Path) -> Result<Arc<Gateway>> {
         Ok(self.loopback(executable)?.gateway.clone())
     }
 
+    /// Takes the spare for a command that is about to start, most likely under `policy`.
+    pub fn claim(&self, policy: &Arc<Policy>) -> Claim {
+        let preparing = lock(&self.spare).take();
+        let delay = preparing.as_ref().map_or(DELAY, Preparing::next_delay);
+        let mut spare = preparing.and_then(Preparing::finish);
+        spare.iter_mut().for_each(|spare| spare.complete_if_for(policy));
+        Claim { spare, delay }
+    }
+
     /// As [`Supervised::launch`], for a plan of `policy` that has no gateway of its own.
     pub fn launch(
         &self,
         executable: &Path,
+        Claim { mut spare, delay }: Claim,
         policy: &Arc<Policy>,
-        describe: impl FnOnce() -> Launch,
+        launch: &Launch,
         streams: [BorrowedFd<'_>; 3],
     ) -> Result<Supervised> {
-        let preparing = lock(&self.spare).take();
-        let delay = preparing.as_ref().map_or(DELAY, Preparing::next_delay);
-        let mut spare = preparing.and_then(Preparing::finish);
         let fits_streams = streams.iter().all(standby::can_take);
-        spare.iter_mut().filter(|_| fits_streams).for_each(|spare| spare.complete_if_for(policy));
-
-        let launch = describe();
         let wanted = Wanted {
             policy: policy.clone(),
             frame: Channel::frame(&launch.sandbox).step("describe the sandbox")?,

@@ -36,7 +36,7 @@ mod usage;
 use std::ffi::OsString;
 use std::time::Duration;
 
-pub use commons::Commons;
+pub use commons::{Claim, Commons};
 pub use error::Failure;
 pub use gateway::Gateway;
 use hedgerow_policy::AbsPath;

@@ -20,6 +20,7 @@ use self::gateway::{Contact, Prepared, lists_whole_loopback};
 use self::tier::{Attempt, in_best_tier};
 use super::{Ending, Job, Relay, Running};
 use crate::helper::Helper;
+use crate::mutex::lock;
 use crate::session_runs::Membership;
 use crate::{Error, Result, private_folders};
 
@@ -61,15 +62,13 @@ fn launch_in_session(
 ) -> Attempt<Supervised> {
     let shared = &member.runs.linux;
     Ok(shared.connect(job, host, helper)?.and_then(|contact| {
-        let describe = || {
-            // Only a broker can tell a fellow run's Unix socket from the host's.
-            let mut launch = prepare(job, host, &contact, host.allows_broker);
-            launch.sandbox.plan.gateway = None;
-            launch.sandbox.shares_loopback = launch.sandbox.plan.private_network;
-            launch.start.may_linger = !member.has_own_grant;
-            launch
-        };
-        shared.commons.launch(helper, &job.policy, describe, streams)
+        let claim = lock(&job.claim).take().unwrap_or_else(|| shared.commons.claim(&job.policy));
+        // Only a broker can tell a fellow run's Unix socket from the host's.
+        let mut launch = prepare(job, host, &contact, host.allows_broker);
+        launch.sandbox.plan.gateway = None;
+        launch.sandbox.shares_loopback = launch.sandbox.plan.private_network;
+        launch.start.may_linger = !member.has_own_grant;
+        shared.commons.launch(helper, claim, &job.policy, &launch, streams)
     }))
 }
 
