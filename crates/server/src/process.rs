@@ -88,6 +88,8 @@ impl Task {
                 assist(scope, &child, || feeder.feed(pipe));
             }
             let (screen, mut bundle, mut pumps) = (terminal.map(boxed).or(stdout.map(boxed)), outbox.bundle(), vec![]);
+            // Closing them can wait until the client has heard.
+            let mut drained = Vec::new();
             for (stream, source) in [(Stream::Stdout, screen), (Stream::Stderr, stderr.map(boxed))] {
                 let Some(mut source) = source else { continue };
                 let (window, eof) = (&process.windows[stream as usize], OfStream { process: id, stream });
@@ -98,6 +100,7 @@ impl Task {
                     }
                     if is_all {
                         bundle.notify(&Notification::Eof(eof));
+                        drained.push(source);
                         continue;
                     }
                     bundle.send();

@@ -54,7 +54,9 @@ impl Job {
         };
         let mut site = Site::clone(&manager.site);
         let cwd = site::working_folder(&site, command.cwd.as_deref())?;
-        site.own_paths.extend(helper.iter().flat_map(|helper| site::with_siblings(&helper.path)));
+        // Usually it is this program itself, whose files the site has already.
+        let other_helper = helper.as_ref().filter(|helper| !helper.is_own() || !site.own_paths.contains(&helper.path));
+        site.own_paths.extend(other_helper.into_iter().flat_map(|helper| site::with_siblings(&helper.path)));
         site.needed_paths.push(cwd.clone());
         site.needed_paths.extend(program_in_host_tmp(command, &site));
         site.can_replace_tmp &= backend == Backend::Linux;

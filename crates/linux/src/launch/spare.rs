@@ -2,7 +2,6 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use hedgerow_policy::Policy;
@@ -82,7 +81,8 @@ impl Spare {
 /// A spare that a thread is making, so that the caller does not wait.
 #[derive(Debug)]
 pub(super) struct Preparing {
-    thread: JoinHandle<Option<Spare>>,
+    /// Joining the thread would take longer.
+    made: mpsc::Receiver<Spare>,
     since: Instant,
     /// Dropping it ends the delay.
     hurry: mpsc::Sender<()>,
@@ -91,7 +91,7 @@ pub(super) struct Preparing {
 impl Preparing {
     /// The thread also ends the `unused` spare. If it fails, the next launch starts a helper and reports why.
     pub fn begin(started_as: Heritage, built: Option<Wanted>, unused: Option<Spare>, delay: Duration) -> Option<Self> {
-        let (hurry, hurried) = mpsc::channel();
+        let ((hurry, hurried), (deliver, made)) = (mpsc::channel(), mpsc::sync_channel(1));
         let prepare = move || {
             let _ = hurried.recv_timeout(delay);
             let helper = Supervised::idle(&started_as.executable, false).ok()?;
@@ -99,10 +99,10 @@ impl Preparing {
                 helper.request(&wanted.frame, &wanted.descriptors(), None).ok()?;
             }
             drop(unused);
-            Some(Spare { helper, started_as, built, is_complete: false })
+            deliver.send(Spare { helper, started_as, built, is_complete: false }).ok()
         };
-        let thread = std::thread::Builder::new().spawn(prepare).ok()?;
-        Some(Self { thread, since: Instant::now(), hurry })
+        std::thread::Builder::new().spawn(prepare).ok()?;
+        Some(Self { made, since: Instant::now(), hurry })
     }
 
     /// The delay for the spare after this one, which is being asked for now.
@@ -112,6 +112,6 @@ impl Preparing {
 
     pub fn finish(self) -> Option<Spare> {
         drop(self.hurry);
-        self.thread.join().ok().flatten()
+        self.made.recv().ok()
     }
 }

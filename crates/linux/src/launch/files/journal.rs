@@ -39,7 +39,7 @@ impl Journal {
     }
 
     /// Removes this run's placeholders.
-    pub fn clean_up(self) {
+    pub fn clean_up(&self) {
         self.own.iter().for_each(|(note, paths)| release_all(note, paths));
     }
 

@@ -23,7 +23,7 @@ const PAUSE: Duration = Duration::from_millis(1);
 /// Keeps a placeholder from being removed.
 #[derive(Debug)]
 pub(super) struct Hold {
-    folder: OwnedFd,
+    pub folder: OwnedFd,
     /// False once someone outside has started to use the folder.
     pub is_empty: bool,
 }
@@ -73,27 +73,30 @@ pub(super) fn hold(path: &AbsPath) -> Result<Option<Hold>> {
 
 /// Removes the placeholder at `path`, and those made above it, unless a run still holds it.
 pub(super) fn release(path: &AbsPath) -> Result<()> {
-    match remove_if_unused(path) {
-        Ok(true) | Err(Errno::NOENT) => path.parent().map_or(Ok(()), |parent| release(&parent)),
+    let Some(above) = path.parent() else { return Ok(()) };
+    let parent = handles::open(&above, OFlags::PATH | OFlags::DIRECTORY);
+    let is_users = || parent.as_ref().is_ok_and(|parent| fstat(parent).is_ok_and(|status| !is_marked(&status)));
+    match parent.as_ref().map_err(|error| *error).and_then(|parent| remove_if_unused(parent, path)) {
+        Ok(true) | Err(Errno::NOENT) if is_users() => Ok(()),
+        Ok(true) | Err(Errno::NOENT) => release(&above),
         Ok(false) | Err(Errno::NOTDIR | Errno::LOOP | Errno::WOULDBLOCK) => Ok(()),
         Err(error) => Err(error),
     }
 }
 
-fn remove_if_unused(path: &AbsPath) -> Result<bool> {
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(false) };
-    let parent = handles::open(&parent, OFlags::PATH | OFlags::DIRECTORY)?;
-    with_owner_access(&parent, || {
-        if !is_marked(&statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?) {
+fn remove_if_unused(parent: &OwnedFd, path: &AbsPath) -> Result<bool> {
+    let Some(name) = path.file_name() else { return Ok(false) };
+    with_owner_access(parent, || {
+        if !is_marked(&statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?) {
             return Ok(false);
         }
-        let folder = handles::open_in(&parent, name, OFlags::RDONLY | OFlags::DIRECTORY)?;
+        let folder = handles::open_in(parent, name, OFlags::RDONLY | OFlags::DIRECTORY)?;
         flock(&folder, FlockOperation::NonBlockingLockExclusive)?;
         let status = fstat(&folder)?;
         if !is_marked(&status) || !is_still_at(&status, path) {
             return Ok(false);
         }
-        match unlinkat(&parent, name, AtFlags::REMOVEDIR) {
+        match unlinkat(parent, name, AtFlags::REMOVEDIR) {
             Err(Errno::NOTEMPTY | Errno::EXIST) => hand_over_if_used(&folder).map(|()| false),
             removed => removed.map(|()| true),
         }

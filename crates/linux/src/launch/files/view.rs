@@ -201,20 +201,27 @@ impl<'a> View<'a> {
 
     fn try_guard(&mut self, mount: &'a Mount) -> OsResult<()> {
         let hold = if mount.place == Place::Reserved { placeholder::hold(&mount.target) } else { Ok(None) };
+        if let (Ok(Some(Hold { is_empty: true, folder })), false) = (&hold, self.must_furnish(mount)) {
+            attach(self.stage.cover(Cover::Placeholder)?, folder, b"")?;
+            self.placeholders.push(&mount.target);
+            self.holds.extend(hold?);
+            return Ok(());
+        }
         // A folder that we cannot list is no placeholder, but still needs its guard.
         let target = open_path(&mount.target).map_err(|error| hold.as_ref().err().copied().unwrap_or(error))?;
         let hold = if matches!(hold, Err(Errno::ACCESS)) { None } else { hold? };
         let tree = match &mount.source {
-            Source::Mask { stand_in, holds_mounts: true } if !self.is_built => self.own_folder(stand_in.is_some())?,
-            _ if hold.as_ref().is_some_and(|hold| hold.is_empty) => {
-                self.placeholders.push(&mount.target);
-                self.stage.cover(Cover::Placeholder)?
-            }
+            Source::Mask { stand_in, .. } if self.must_furnish(mount) => self.own_folder(stand_in.is_some())?,
             Source::Mask { stand_in, .. } => self.stage.cover(cover_for(&target, stand_in.as_deref())?)?,
             _ => handles::restricted_copy(&target, b"", READ_ONLY)?,
         };
         self.holds.extend(hold);
         attach(tree, target, b"")
+    }
+
+    /// Whether a guard needs a folder of its own, for the mounts that are still to be made in it.
+    fn must_furnish(&self, mount: &Mount) -> bool {
+        !self.is_built && matches!(mount.source, Source::Mask { holds_mounts: true, .. })
     }
 
     /// Mounts something that adds to the view.

@@ -123,6 +123,7 @@ fn start_init<'a>(
     drop(to_supervisor);
     let mut supervisor = Supervisor {
         shared,
+        journal: &journal,
         init,
         owner,
         gateway,
@@ -132,7 +133,7 @@ fn start_init<'a>(
         should_lend: false,
         passed_on_stop: false,
     };
-    let result = supervisor.let_start(surroundings).and_then(|()| supervisor.serve(&journal));
+    let result = supervisor.let_start(surroundings).and_then(|()| supervisor.serve());
     // After an orderly end, init is alone and keeps the placeholders open, so that freeing them and the namespaces is
     // left to its exit. Nobody need wait for that.
     if supervisor.has_ended && shared.terminal.is_none() && plan.host.has_namespaces {
@@ -150,6 +151,7 @@ fn start_init<'a>(
 
 struct Supervisor<'a> {
     shared: &'a Shared<'a>,
+    journal: &'a Journal,
     init: Channel,
     owner: Option<&'a Channel>,
     gateway: Option<(Channel, ServeGateway<'a>)>,
@@ -177,6 +179,7 @@ impl Supervisor<'_> {
     }
 
     fn stand_by(&self, surroundings: &Surroundings, owner: &Channel) -> Result<()> {
+        self.journal.clean_up_after_others();
         let sources = [&self.init, owner].map(|channel| Some((channel.as_fd(), PollFlags::IN)));
         let [init_has_failed, _] = wait_for_any(sources, None).step("wait for a command")?;
         if init_has_failed || !matches!(owner.receive(), Ok(Some(Order::Complete))) || surroundings.has_other_mounts() {
@@ -192,17 +195,14 @@ impl Supervisor<'_> {
     }
 
     /// Returns how the command ended, and whether that was by a key.
-    fn serve(&mut self, journal: &Journal) -> Result<(Exit, bool)> {
+    fn serve(&mut self) -> Result<(Exit, bool)> {
         loop {
             let sources = [Some(self.init.as_fd()), Some(self.shared.signals.as_fd()), self.owner.map(AsFd::as_fd)];
             let ready = wait_for_any(sources.map(|source| Some((source?, PollFlags::IN))), None);
             match ready.step("wait for the sandbox")?.iter().position(|&is_ready| is_ready) {
                 Some(0) => match self.init.receive().step("hear from the sandbox")? {
                     Some(Event::Narrowed { .. } | Event::Ready) => {}
-                    Some(Event::Started) => {
-                        self.started();
-                        journal.clean_up_after_others();
-                    }
+                    Some(Event::Started) => self.started(),
                     Some(Event::Stopped { signal, from_keyboard }) => self.stopped(signal, from_keyboard),
                     Some(Event::Ended { exit, .. }) if exit.left_processes => self.report_early(exit),
                     Some(Event::Ended { exit, from_keyboard }) => {
@@ -239,6 +239,8 @@ impl Supervisor<'_> {
             (None, Some((end, serve))) => serve(Gateway::new(end)),
             (None, None) => {}
         }
+        // Now nobody waits for it. A sandbox that stood by has done it already.
+        self.shared.task.start.inspect(|_| self.journal.clean_up_after_others());
     }
 
     /// The run goes on until the processes that the command left have ended, or the owner hangs up.
