@@ -18,10 +18,11 @@ pub(super) struct Processors {
 }
 
 impl Processors {
-    /// `None` if there is only one, or too many to list, or if a half could be busy with other work.
+    /// `None` if there is only one, or too many to list, or if they are busy with other work.
     pub fn find() -> Option<Self> {
         let all = sched_getaffinity(None).ok().filter(|all| all.count() > 1)?;
-        others_running().filter(|others| *others < all.count() / 2)?;
+        // The count often still includes the caller, which has only just begun to wait.
+        others_running().filter(|others| *others <= all.count() / 2)?;
         let (mut halves, current) = ([CpuSet::new(), CpuSet::new()], sched_getcpu());
         let allowed = (0..CpuSet::MAX_CPU).filter(|&processor| all.is_set(processor)).take(all.count() as usize);
         allowed.enumerate().for_each(|(index, processor)| halves[index % 2].set(processor));
