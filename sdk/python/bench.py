@@ -1,7 +1,7 @@
 """An open session from each front, against a bare command and bubblewrap. Run it with `scripts/check-sdks bench`.
 
-Each front times itself, and they take turns. An overhead is the time beyond a bare `posix_spawn` and `waitpid`, so it
-includes what the front's own language costs. bubblewrap gets the mounts that `scripts/bench-launch` gives it.
+Each front times itself, and they take turns. An overhead is the time beyond a bare `posix_spawn` and `waitpid`, so a
+package's includes what its language costs. bubblewrap gets the mounts that `scripts/bench-launch` gives it.
 """
 
 import contextlib
@@ -66,13 +66,17 @@ class Python(Front):
         return self.session.run(command, capture_output=True, watch=watch).returncode
 
 
+def encode(message):
+    return json.dumps(message).encode() + b"\n"
+
+
 class Peer(Front):
     def __init__(self, stack, *command):
         self.process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         self.ids = itertools.count(1)
 
     def send(self, message):
-        os.write(self.process.stdin.fileno(), json.dumps(message).encode() + b"\n")
+        os.write(self.process.stdin.fileno(), encode(message))
 
     def call(self, method, **params):
         self.send({"jsonrpc": "2.0", "id": next(self.ids), "method": method, "params": params})
@@ -91,9 +95,20 @@ class Serve(Peer):
         self.call("initialize", version=1, binary=True)
         self.call("session.open")
 
-    def run(self, command, watch):
-        self.call("process.spawn", session=1, process=next(self.ids), command=command, watch=watch)
+    def time(self, command, count=1, watch=False):
+        """From the request's write to the outcome's arrival. What a client's own JSON costs shows under Python."""
+        spawns = [{"session": 1, "process": next(self.ids), "command": command, "watch": watch} for _ in range(count)]
+        requests = [encode({"jsonrpc": "2.0", "id": 0, "method": "process.spawn", "params": it}) for it in spawns]
+        start = time.perf_counter()
+        outcomes = [self.outcome_of(request) for request in requests]
+        elapsed = time.perf_counter() - start
+        assert all(json.loads(outcome)["params"]["outcome"]["exit_code"] == 0 for outcome in outcomes)
+        return elapsed * 1e3 / count
+
+    def outcome_of(self, request):
+        os.write(self.process.stdin.fileno(), request)
         endings, output = 0, self.process.stdout
+        assert b'"result"' in output.readline()
         while endings < 3:
             if b'"process.output"' in (line := output.readline()):
                 output.read(json.loads(line)["params"]["length"])
@@ -101,7 +116,7 @@ class Serve(Peer):
             endings += 1
             if b'"process.exit"' in line:
                 outcome = line
-        return json.loads(outcome)["params"]["outcome"]["exit_code"]
+        return outcome
 
 
 class Mcp(Peer):
