@@ -56,7 +56,7 @@ fn the_command_does_not_start_when_any_step_fails() {
                 );
                 let message = text(&output.stderr);
                 assert!(
-                    ["cannot ", "Input/output error", "remedy: "].iter().all(|part| message.contains(part)),
+                    ["cannot ", "(os error 5)", "remedy: "].iter().all(|part| message.contains(part)),
                     "{call}: {message}"
                 );
             }

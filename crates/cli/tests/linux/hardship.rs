@@ -17,7 +17,7 @@ fn any_limit_on_descriptors_gives_a_run_or_its_cause() {
     let fixture = Fixture::new();
     fixture.outside("echo mine >kept");
     let with_limit = |limit| fixture.outside(&format!("prlimit --nofile={limit} {RUN}"));
-    let ran: Vec<_> = (4..48).map(|limit| assert_ran_or_explained(&with_limit(limit), "Too many open files")).collect();
+    let ran: Vec<_> = (4..48).map(|limit| assert_ran_or_explained(&with_limit(limit), "(os error 24)")).collect();
     assert!(!ran[0] && ran[ran.len() - 1]);
     assert_eq!(fixture.list("ws"), ["kept"]);
 }

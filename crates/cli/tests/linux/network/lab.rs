@@ -28,7 +28,8 @@ impl Lab {
     pub fn shell(&self, line: &str) -> Command {
         let mut command = self.fixture.command("nsenter");
         command.args(["--user", "--net", "--mount", "--preserve-credentials", "--target", &self.site.id().to_string()]);
-        command.arg(format!("--wd={}", self.fixture.path("ws").display())).args(["bash", "-ec", line]);
+        // With nsenter's own flag, the working folder would stay on the other namespace's mount, and have no path.
+        command.args(["env", "-C"]).arg(self.fixture.path("ws")).args(["bash", "-ec", line]);
         let path = format!("{}:/usr/bin:/bin:{}", self.fixture.path("bin").display(), std::env::var("PATH").unwrap());
         command.env("PATH", path).env("CARGO", env!("CARGO"));
         command.envs(["PIP_CONFIG_FILE", "npm_config_globalconfig"].map(|name| (name, "/dev/null")));
