@@ -129,7 +129,7 @@ def test_closing_the_output_breaks_the_pipe(session):
 
 @pytest.mark.parametrize("profile", [":workspace", ":danger-full-access"])
 def test_a_terminal_resizes_and_interrupts(scene, profile):
-    line = "stty size; read; stty size </dev/tty; exec sleep 600"
+    line = "stty size; read; stty size </dev/tty; exec cat"
     with (
         hedgerow.Session(scene.workspace, profile=profile) as session,
         session.popen(line, shell=True, pty=(24, 80)) as process,
@@ -139,6 +139,10 @@ def test_a_terminal_resizes_and_interrupts(scene, profile):
         process.stdin.write(b"\n")
         process.stdin.flush()
         assert [process.stdout.readline() for _ in range(2)] == [b"\r\n", b"50 132\r\n"]
+        # Bash goes on after a Ctrl-C that its child outlived, so it must be gone first.
+        process.stdin.write(b"x\n")
+        process.stdin.flush()
+        assert [process.stdout.readline() for _ in range(2)] == [b"x\r\n"] * 2
         process.stdin.write(b"\x03")
         process.stdin.flush()
         assert process.wait(60) == -signal.SIGINT
