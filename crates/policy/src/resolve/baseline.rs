@@ -11,6 +11,11 @@ const PROTECTED_IF_PRESENT: [&str; 3] = [".mcp.json", ".vscode", ".envrc"];
 /// Asking about this many names takes as long as listing a usual folder.
 const WORTH_A_LISTING: usize = 16;
 
+/// Whether an entry of a writable root would be read-only.
+pub(crate) fn is_protected_name(name: &[u8], exists: bool) -> bool {
+    ALWAYS_PROTECTED.iter().chain(PROTECTED_IF_PRESENT.iter().filter(|_| exists)).any(|known| known.as_bytes() == name)
+}
+
 impl Resolver<'_> {
     pub(super) fn hide_secrets(&mut self) {
         let site = self.site;

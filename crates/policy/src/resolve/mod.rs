@@ -15,6 +15,7 @@ mod secrets;
 mod stated;
 mod temp;
 
+pub(crate) use baseline::is_protected_name;
 use expand::Located;
 use links::Followed;
 pub(crate) use links::{Links, Seen};
