@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use crate::network::{Refusal, Target};
+use crate::resolve::is_protected_name;
 use crate::{AbsPath, Access, Disk, Node, Origin, Policy, Reason, printable};
 
 /// Something that a back end refused. Paths are real ones, with no link on the way.
@@ -18,6 +19,8 @@ pub enum Attempt {
     Change(AbsPath),
     /// Creating, removing or renaming it, which also changes its folder.
     Replace(AbsPath),
+    /// Emptying a folder in order to remove it. That is no denial itself, but decides the grant for those below.
+    Emptying(AbsPath),
     /// Renaming a folder that is kept in its place for the sake of a rule below it.
     Move(AbsPath),
     /// Linking or renaming where each rule is a mount, so that both ends must lie under one writable rule.
@@ -55,8 +58,12 @@ impl Attempts {
         self.in_order.iter()
     }
 
+    pub fn contains(&self, attempt: &Attempt) -> bool {
+        self.seen.contains(attempt)
+    }
+
     pub fn record(&mut self, attempt: Attempt) {
-        if self.seen.contains(&attempt) {
+        if self.contains(&attempt) {
             return;
         }
         if self.in_order.len() == Self::LIMIT {
@@ -123,9 +130,15 @@ impl Policy {
     /// The removal of the tree that `attempt` was emptying. Its grant must serve for both, since a folder that is granted
     /// itself gets protected names, and cannot be removed.
     fn removal_around(&self, attempt: &Attempt, all: &BTreeSet<&Attempt>) -> Option<Attempt> {
-        let Attempt::Replace(path) = attempt else { return None };
-        let way = std::iter::once(path.clone()).chain(path.ancestors()).take_while(|it| self.rules.at(it).is_none());
-        way.skip(1).map(Attempt::Replace).take_while(|removal| all.contains(removal)).last()
+        let (Attempt::Replace(path) | Attempt::Change(path)) = attempt else { return None };
+        let below = std::iter::once(path.clone()).chain(path.ancestors()).take_while(|it| self.rules.at(it).is_none());
+        let is_removed =
+            |it: &AbsPath| all.contains(&Attempt::Replace(it.clone())) || all.contains(&Attempt::Emptying(it.clone()));
+        std::iter::once(path.clone())
+            .chain(below.filter_map(|it| it.parent()))
+            .filter(is_removed)
+            .last()
+            .map(Attempt::Replace)
     }
 
     /// `None` if the policy allows it, or if it would have failed anyway because there is nothing to read.
@@ -138,6 +151,7 @@ impl Policy {
         };
         match attempt {
             Attempt::Read(path) | Attempt::IfExists(path, _) if disk.node(path) == Node::Missing => None,
+            Attempt::Emptying(_) => None,
             Attempt::IfExists(_, attempt) => self.denial(attempt, disk),
             Attempt::Crossing { from, to, is_link } => self.crossing_denial(from, to, *is_link, disk),
             Attempt::Read(path) => self.file_denial(Access::Read, path, path, path, disk),
@@ -146,7 +160,11 @@ impl Policy {
                 let folder = path.parent()?;
                 let writable = |path| self.decide(path).access == Access::Write;
                 let stopped_at = if writable(path) { &folder } else { path };
-                self.file_denial(Access::Write, path, stopped_at, if writable(&folder) { path } else { &folder }, disk)
+                let to_grant = if writable(&folder) { path } else { &folder };
+                let denial = self.file_denial(Access::Write, path, stopped_at, to_grant, disk)?;
+                // A folder that is granted itself cannot be removed.
+                let is_futile = |grant: &Vec<_>| disk.node(path) == Node::Folder && grant.contains(&path.to_string());
+                Some(Denial { grant: denial.grant.filter(|grant| !is_futile(grant)), ..denial })
             }
             Attempt::Move(path) => Some(Denial {
                 operation: Operation::Write,
@@ -185,9 +203,11 @@ impl Policy {
             Access::Write => (Operation::Write, "--write"),
             _ => (Operation::Read, "--read"),
         };
-        // A rule for the target itself would outlast a grant of its folder, and a missing path cannot be granted.
-        let own_rule = self.rules.at(target).is_some_and(|rule| rule.access < wanted) && to_grant != target;
-        let paths = [Some(to_grant), own_rule.then_some(target)].into_iter().flatten();
+        // A rule for the target itself would outlast a grant of its folder, which also protects some names in it.
+        let gets_rule =
+            target.file_name().is_some_and(|name| is_protected_name(name, disk.node(target) != Node::Missing));
+        let own_rule = gets_rule || self.rules.at(target).is_some_and(|rule| rule.access < wanted);
+        let paths = [Some(to_grant), (own_rule && to_grant != target).then_some(target)].into_iter().flatten();
         let grant = self.flags_for(name, paths, disk).filter(|_| !self.is_final(target));
         Some(Denial { operation, target: target.to_string(), rule: decision.reason.to_string(), grant })
     }
@@ -308,6 +328,9 @@ mod tests {
             (Attempt::Replace(path("/home/.netrc")), Some("--write /home --write /home/.netrc")),
             (Attempt::Connect(([127, 0, 0, 1], 5432).into()), Some("--host-port 5432")),
             (Attempt::Replace(path("/ws/.codex")), None),
+            (Attempt::Replace(path("/ws/.git")), None),
+            (Attempt::Replace(path("/out/.git")), None),
+            (Attempt::Replace(path("/out/.envrc")), Some("--write /out")),
             (link("/ws/.git/config", "/ws/new"), Some("--write /ws/.git")),
             (link("/home/.netrc", "/home/new"), Some("--write /home --write /home/.netrc")),
             (link("/out/file", "/ws/new"), None),

@@ -22,6 +22,8 @@ pub enum Reply {
     /// The kernel carries it out. Safe only where a kernel rule decides, or where what was judged cannot change.
     Continue,
     Value(i64),
+    /// The call fails, even where the broker otherwise only watches.
+    Error(Errno),
     Descriptor {
         file: OwnedFd,
         close_on_exec: bool,
@@ -120,6 +122,18 @@ impl Caller {
         Status::of(self.thread)
     }
 
+    /// The name by which its program was started. It can choose that, so no guarantee may rest on it.
+    pub fn program(&self) -> String {
+        let line = tree::read_text(&format!("/proc/{}/cmdline", self.thread)).unwrap_or_default();
+        // A login shell's starts with a dash.
+        line.split('\0')
+            .next()
+            .and_then(|path| path.rsplit('/').next())
+            .unwrap_or_default()
+            .trim_start_matches('-')
+            .into()
+    }
+
     /// A handle on what a descriptor names, or on the working folder for `AT_FDCWD`. It can be neither read nor written.
     pub fn handle(&self, descriptor: i32) -> Result<OwnedFd> {
         links::follow(self.thread, descriptor).map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
@@ -150,7 +164,7 @@ impl Caller {
             }
             Ok(Reply::Sent) => {}
             Ok(Reply::Later(work)) => super::blocking::start(self, work),
-            Err(errno) => self.listener.answer(self.id, Err(errno)),
+            Ok(Reply::Error(errno)) | Err(errno) => self.listener.answer(self.id, Err(errno)),
         }
     }
 }

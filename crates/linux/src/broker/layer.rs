@@ -37,7 +37,7 @@ impl Layer {
         caller.init = self.run.init;
         let answer = (trap.handle)(self, caller, caller.arguments);
         let mounts_decide = trap.duty == Duty::Files && !self.run.duties.enforces;
-        if mounts_decide { Ok(Reply::Continue) } else { answer }
+        if mounts_decide && !matches!(answer, Ok(Reply::Error(_))) { Ok(Reply::Continue) } else { answer }
     }
 
     /// One call at a time, so that no rename by the command comes between a judgement and the act.

@@ -46,6 +46,14 @@ impl Run {
         }
     }
 
+    pub fn is_watched(&self) -> bool {
+        self.duties.watches || self.outer.as_ref().is_some_and(|outer| outer.is_watched())
+    }
+
+    pub fn has_recorded(&self, attempt: &Attempt) -> bool {
+        lock(&self.attempts).contains(attempt) || self.outer.as_ref().is_some_and(|outer| outer.has_recorded(attempt))
+    }
+
     pub fn withdraw(&self, attempt: &Attempt) {
         lock(&self.attempts).withdraw(attempt);
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{CONTAINER, PLAIN, on, run};
 use crate::fixture::Fixture;
 
-fn report(fixture: &Fixture, host: &str, flags: &str, script: &str) -> Value {
+pub fn report(fixture: &Fixture, host: &str, flags: &str, script: &str) -> Value {
     run(fixture, host, &format!("--report $OUTSIDE/report {flags}"), script);
     serde_json::from_str(&fixture.read("outside/report")).unwrap()
 }
@@ -51,7 +51,7 @@ fn each_denial_is_found_once_and_its_grant_lifts_it() {
 /// One call each, where `ln` and `mv` would try more.
 const CALLS: &str = r#"call() { python3 -SBc "import os, socket, sys; $1(*sys.argv[2:])" "$@"; }"#;
 
-fn words(grant: &Value) -> Vec<&str> {
+pub fn words(grant: &Value) -> Vec<&str> {
     grant.as_array().into_iter().flatten().map(|word| word.as_str().unwrap()).collect()
 }
 

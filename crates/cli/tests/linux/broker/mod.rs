@@ -3,6 +3,7 @@
 mod denials;
 mod hosts;
 mod races;
+mod reruns;
 mod work;
 
 use crate::fixture::Fixture;

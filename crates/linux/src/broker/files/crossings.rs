@@ -24,24 +24,16 @@ impl Files {
 
     /// Call it for each call that may make a name. A tool that copies what it could not move has not been hindered.
     pub(super) fn note_fallback(&self, given: Given<'_>) {
-        if let Some(entry) = self.awaited(given) {
-            self.note_crossing(&entry, None);
+        if self.crossings.borrow().is_empty() {
+            return;
         }
-    }
-
-    /// Call it for each removal. `mv` clears the way before it copies, and gives up if it cannot.
-    pub(super) fn note_clearing(&self, given: Given<'_>) {
-        let Some(to) = self.awaited(given) else { return };
-        let crossing = self.crossings.borrow().get(&to.path).cloned();
-        if let Some(Attempt::Crossing { is_link: false, .. }) = crossing
-            && self.mounts_keep(&to)
+        let Ok(entry) = given.entry() else { return };
+        // The copy may be denied before the tool gets to remove the original.
+        if let Some(Attempt::Crossing { from, is_link: false, .. }) = self.crossings.borrow().get(&entry.path)
+            && from.parent().is_some_and(|folder| self.access(&folder) < Access::Write)
         {
-            self.note_crossing(&to, None);
-            self.run.record(Attempt::Replace(to.path));
+            self.record(Attempt::Replace(from.clone()));
         }
-    }
-
-    fn awaited(&self, given: Given<'_>) -> Option<Entry> {
-        if self.crossings.borrow().is_empty() { None } else { given.entry().ok() }
+        self.note_crossing(&entry, None);
     }
 }

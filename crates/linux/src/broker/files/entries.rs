@@ -57,7 +57,6 @@ impl Files {
     pub fn remove(&self, caller: &Caller, name: Name, flags: i32) -> Answer {
         let (text, is_folder) = (name.read(caller)?, flags & libc::AT_REMOVEDIR != 0);
         let given = name.given(caller, &text);
-        self.note_clearing(given);
         let entry = match self.shortcut(given, Use::ENTRY) {
             Some(Shortcut::Kernel) => return Ok(Reply::Continue),
             Some(Shortcut::Broker(place)) if let Ok(entry) = place.entry() => entry,
@@ -66,7 +65,14 @@ impl Files {
                 let found = given.entry().and_then(|entry| Ok((entry.status()?, entry)));
                 let (status, entry) = found.inspect_err(|_| self.note_unseen(given, false, Attempt::Replace))?;
                 if !self.may_replace(&entry) {
-                    self.check_removable(&entry, kind_of(&status).is_dir(), is_folder)?;
+                    if let Err(errno) = self.check_removable(&entry, kind_of(&status).is_dir(), is_folder) {
+                        if errno == Errno::NOTEMPTY {
+                            self.run.record(Attempt::Emptying(entry.path));
+                        }
+                        // A mount would say `EROFS`, on which a tool gives up before it is denied anything.
+                        return Ok(Reply::Error(errno));
+                    }
+                    self.note_tree_around(given, &entry);
                 }
                 self.check_entry(&entry)?;
                 self.check_unpinned(&entry, || is_folder && entry.holds_nothing())?;

@@ -10,6 +10,7 @@ mod open;
 mod shared_memory;
 mod shortcut;
 mod terminals;
+mod trees;
 mod umask;
 pub mod watch;
 
@@ -66,12 +67,13 @@ pub struct Files {
     folders: RefCell<Folders>,
     /// The links and renames that the mounts have stopped, by the name that each would have made.
     crossings: RefCell<HashMap<AbsPath, Attempt>>,
+    last_opened: trees::LastOpened,
 }
 
 impl Files {
     pub fn new(run: Arc<Run>, granted: Option<Granted>) -> Self {
-        let (folders, crossings) = Default::default();
-        Self { umasks: Umasks::new(run.duties.enforces).into(), run, granted, folders, crossings }
+        let (folders, crossings, last_opened) = Default::default();
+        Self { umasks: Umasks::new(run.duties.enforces).into(), run, granted, folders, crossings, last_opened }
     }
 
     pub fn note_umask(&mut self, caller: &Caller, umask: i32) -> Answer {

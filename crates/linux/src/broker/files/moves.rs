@@ -59,7 +59,10 @@ impl Files {
         let (given, to) = (from.given(caller, &text), self.find_new(to.given(caller, &to.read(caller)?))?);
         let crossing = |from| Attempt::Crossing { from, to: to.path.clone(), is_link: false };
         let found = given.entry().and_then(|from| Ok((from.status()?, from)));
-        let (status, from) = found.inspect_err(|_| self.note_unseen(given, false, crossing))?;
+        // `mv` copies from one mount to another, so it needs no more than each end's own grant.
+        let would_copy = || caller.program() == "mv";
+        let unseen = |from| if would_copy() { Attempt::Replace(from) } else { crossing(from) };
+        let (status, from) = found.inspect_err(|_| self.note_unseen(given, false, unseen))?;
         let is_one_mount = || share_a_mount(&from.folder, &to.folder);
         let is_allowed = self.may_replace(&from) && self.may_replace(&to);
         if !is_allowed || self.only_watches() {
@@ -71,9 +74,11 @@ impl Files {
         self.check_unpinned(&from, || true)?;
         self.check_unpinned(&to, || flags.contains(RenameFlags::EXCHANGE) || to.holds_nothing())?;
         if self.only_watches() && from.path.parent() != to.path.parent() {
-            let is_stopped = !is_one_mount()? || self.mounts_keep(&from) || self.mounts_keep(&to);
-            self.note_crossing(&to, is_stopped.then(|| crossing(from.path.clone())));
-            return Ok(Reply::Continue);
+            let is_kept = self.mounts_keep(&from) || self.mounts_keep(&to);
+            if !(is_kept && would_copy()) {
+                self.note_crossing(&to, (is_kept || !is_one_mount()?).then(|| crossing(from.path.clone())));
+                return Ok(Reply::Continue);
+            }
         }
         if !is_allowed {
             self.check_entry(&from).and(self.check_entry(&to))?;

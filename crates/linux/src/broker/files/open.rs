@@ -70,6 +70,8 @@ impl Files {
         let follows = !must_create && !request.flags.contains(OFlags::NOFOLLOW);
         if may_create {
             self.note_fallback(given);
+        } else {
+            self.note_opened(given);
         }
         match self.shortcut(given, Use { wants: request.wants(), changes_folder: may_create, follows }) {
             Some(Shortcut::Kernel) if request.may_continue() => return Ok(Reply::Continue),
