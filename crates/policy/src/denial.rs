@@ -1,6 +1,6 @@
 //! From what a back end saw a command try, to the rule that stopped it and the smallest grant that would not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::SocketAddr;
 
@@ -124,7 +124,16 @@ impl Policy {
             }
             Some(denial)
         });
-        denials.filter(|denial| seen.insert((denial.operation, denial.target.clone()))).collect()
+        let mut denials: Vec<_> =
+            denials.filter(|denial| seen.insert((denial.operation, denial.target.clone()))).collect();
+        // A grant to read would keep the same target from being written.
+        let writes = denials.iter().filter(|denial| denial.operation == Operation::Write);
+        let grants: BTreeMap<_, _> =
+            writes.filter_map(|denial| Some((denial.target.clone(), denial.grant.clone()?))).collect();
+        for read in denials.iter_mut().filter(|denial| denial.operation == Operation::Read) {
+            read.grant = grants.get(&read.target).cloned().or(read.grant.take());
+        }
+        denials
     }
 
     /// The removal of the tree that `attempt` was emptying. Its grant must serve for both, since a folder that is granted

@@ -6,7 +6,7 @@ use super::caller::{Answer, Caller, int};
 use super::duties::Duty;
 use super::files::{Change, Name, Times};
 use super::sys::ipc::Kind;
-use super::{Layer, processes};
+use super::{Layer, processes, shells};
 
 /// The calls of one number that are trapped. Arguments are counted from 0.
 #[derive(Clone, Copy, Debug)]
@@ -16,8 +16,14 @@ pub enum When {
     Given(u32),
     /// An `int` has this value.
     Is(u32, i32),
-    /// `access` asks about writing.
+    /// `access` asks about writing, or about anything where looks are watched.
     AsksToWrite(u32),
+    /// A path is on the first stack, as the command's arguments are.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    OnStack(u32),
+    /// With these flags, `stat` is not walking a tree, as `git status` and `find` do at great speed. A walk starts from a
+    /// descriptor, or follows no link and has its paths elsewhere than on the stack.
+    Looks(u32),
     /// `open`'s flags lack `O_PATH`. A handle that can be neither read nor written needs no rule.
     Opens(u32),
     /// Unless the spare registers hold the number with which the listener is handed over.
@@ -65,7 +71,7 @@ const NO_FOLLOW: i32 = AT_SYMLINK_NOFOLLOW;
 const ITSELF: i32 = AT_EMPTY_PATH;
 
 use Duty::{Datagrams, Files, NewSockets, Processes, Signals, Sockets};
-use When::{Always, AsksToWrite, Given, Is, NotHandover, Opens};
+use When::{Always, AsksToWrite, Given, Is, Looks, NotHandover, Opens};
 
 #[rustfmt::skip]
 const EVERYWHERE: &[Trap] = &[
@@ -91,8 +97,12 @@ const EVERYWHERE: &[Trap] = &[
     file(libc::SYS_removexattr, |b, c, a| b.files.change(c, here(a[0]), 0, Change::RemoveAttribute(a[1]))),
     file(libc::SYS_lremovexattr, |b, c, a| b.files.change(c, here(a[0]), NO_FOLLOW, Change::RemoveAttribute(a[1]))),
     file(libc::SYS_fremovexattr, |b, c, a| b.files.change(c, open_file(a[0]), ITSELF, Change::RemoveAttribute(a[1]))),
-    trap(libc::SYS_faccessat, Files, AsksToWrite(2), |b, c, a| b.files.ask_to_write(c, at(a[0], a[1]), 0)),
-    trap(libc::SYS_faccessat2, Files, AsksToWrite(2), |b, c, a| b.files.ask_to_write(c, at(a[0], a[1]), int(a[3]))),
+    trap(libc::SYS_faccessat, Files, AsksToWrite(2), |b, c, a| b.files.ask(c, at(a[0], a[1]), int(a[2]), 0)),
+    trap(libc::SYS_faccessat2, Files, AsksToWrite(2), |b, c, a| b.files.ask(c, at(a[0], a[1]), int(a[2]), int(a[3]))),
+    trap(libc::SYS_newfstatat, Duty::Looks, Looks(3), |b, c, a| b.files.look(c, at(a[0], a[1]), int(a[3]))),
+    trap(libc::SYS_statx, Duty::Looks, Looks(2), |b, c, a| b.files.look(c, at(a[0], a[1]), int(a[2]))),
+    trap(libc::SYS_chdir, Duty::Looks, Always, |b, c, a| b.files.look(c, here(a[0]), 0)),
+    trap(libc::SYS_rt_sigaction, Files, Is(0, libc::SIGCHLD), |_, c, a| shells::catch_children(c, a[1])),
     file(libc::SYS_execve, |b, c, a| b.files.execute(c, here(a[0]), 0)),
     file(libc::SYS_execveat, |b, c, a| b.files.execute(c, at(a[0], a[1]), int(a[4]))),
     trap(libc::SYS_umask, Processes, Always, |b, c, a| b.files.note_umask(c, int(a[0]))),
@@ -144,7 +154,9 @@ const EVERYWHERE: &[Trap] = &[
 const OLDER: &[Trap] = &[
     trap(libc::SYS_open, Files, Opens(1), |b, c, a| b.files.open(c, here(a[0]), int(a[1]), int(a[2]))),
     file(libc::SYS_creat, |b, c, a| b.files.open(c, here(a[0]), libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, int(a[1]))),
-    trap(libc::SYS_access, Files, AsksToWrite(1), |b, c, a| b.files.ask_to_write(c, here(a[0]), 0)),
+    trap(libc::SYS_access, Files, AsksToWrite(1), |b, c, a| b.files.ask(c, here(a[0]), int(a[1]), 0)),
+    trap(libc::SYS_stat, Duty::Looks, Always, |b, c, a| b.files.look(c, here(a[0]), 0)),
+    trap(libc::SYS_lstat, Duty::Looks, When::OnStack(0), |b, c, a| b.files.look(c, here(a[0]), NO_FOLLOW)),
     file(libc::SYS_mkdir, |b, c, a| b.files.make_folder(c, here(a[0]), int(a[1]))),
     file(libc::SYS_mknod, |b, c, a| b.files.make_node(c, here(a[0]), int(a[1]))),
     file(libc::SYS_unlink, |b, c, a| b.files.remove(c, here(a[0]), 0)),

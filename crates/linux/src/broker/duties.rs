@@ -5,6 +5,8 @@
 pub enum Duty {
     /// To enforce the file rules, or to watch them.
     Files,
+    /// To see a program look for a file that a mask hides. It gives up without opening it.
+    Looks,
     /// To keep the host's sockets out of reach.
     Sockets,
     /// The same, where the broker must judge or make each new socket.
@@ -33,6 +35,7 @@ impl Duties {
     pub fn has(self, duty: Duty) -> bool {
         match duty {
             Duty::Files => self.enforces || self.watches,
+            Duty::Looks => self.watches && !self.enforces,
             Duty::Sockets => true,
             Duty::NewSockets => self.enforces || !self.takes_descriptors,
             Duty::Datagrams => self.takes_descriptors,

@@ -25,6 +25,7 @@ mod report;
 mod resolve;
 mod run;
 mod serving;
+mod shells;
 mod sockets;
 mod spares;
 mod start;

@@ -55,12 +55,14 @@ pub fn words(grant: &Value) -> Vec<&str> {
     grant.as_array().into_iter().flatten().map(|word| word.as_str().unwrap()).collect()
 }
 
-/// `line` must fail with one denial, of `target`, and succeed with that denial's grant. Returns the grant.
+/// `line` must fail with denials of `target` alone, and succeed with their one grant. Returns the grant.
 #[track_caller]
 fn lifted(fixture: &Fixture, host: &str, flags: &str, line: &str, target: &str) -> String {
     let report = report(fixture, host, flags, &format!("{CALLS}; if ({line}) 2>/dev/null; then exit 1; fi"));
-    let [denial] = &report["denials"].as_array().unwrap()[..] else { panic!("{host} {line}: {report:#}") };
-    assert_eq!(denial["target"], json!(fixture.path(target)), "{host} {line}");
+    let denials = report["denials"].as_array().unwrap();
+    let denial = denials.first().unwrap_or_else(|| panic!("{host} {line}: {report:#}"));
+    let is_same = |each: &Value| each["target"] == json!(fixture.path(target)) && each["grant"] == denial["grant"];
+    assert!(denials.iter().all(is_same), "{host} {line}: {report:#}");
     let grant = words(&denial["grant"]).join(" ");
     run(fixture, host, &format!("{flags} {grant}"), &format!("{CALLS}; {line}"));
     grant.replace(fixture.path("").to_str().unwrap().trim_end_matches('/'), "ROOT")
@@ -153,6 +155,29 @@ fn what_is_tried_behind_a_mask_is_found() {
         let [denial] = &report["denials"].as_array().unwrap()[..] else { panic!("{host}: {report:#}") };
         assert_eq!((&denial["operation"], &denial["target"]), (&json!("connect"), &json!(fixture.path("home/.aws/s"))));
     }
+}
+
+#[test]
+fn a_hidden_file_that_is_only_looked_for_is_found() {
+    let fixture = Fixture::new();
+    fixture.outside("mkdir -p ~/.aws/in; touch ~/.aws/key; ln -s ~/.aws/key link; echo secret >.env");
+    for line in [
+        "cp ~/.aws/key .",
+        "cp -a ~/.aws/key .",
+        "ls -l ../home/.aws/key",
+        "test -f link",
+        "test -r ~/.aws/key",
+        "call os.stat ~/.aws/key",
+    ] {
+        assert_eq!(lifted(&fixture, PLAIN, "", line, "home/.aws/key"), "--read ROOT/home/.aws/key");
+    }
+    lifted(&fixture, PLAIN, "", "cd ~/.aws/in", "home/.aws/in");
+    assert_eq!(
+        report(&fixture, PLAIN, "--deny .env", "! test -r .env")["denials"][0]["target"],
+        json!(fixture.path("ws/.env"))
+    );
+    let script = "test -d ~/.aws; test -e .env; ! cp ~/.aws/absent ~/.aws/in/absent absent /dev/kmsg/absent .; ! test -r ~/.netrc";
+    assert_eq!(report(&fixture, PLAIN, "--deny .env", script)["denials"], json!([]));
 }
 
 #[test]

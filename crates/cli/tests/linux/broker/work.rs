@@ -70,6 +70,28 @@ fn pipelines_and_make_survive_a_storm_of_signals() {
 }
 
 #[test]
+fn shells_see_their_files_while_jobs_end() {
+    let fixture = Fixture::new();
+    fixture.outside("mkdir folder; touch folder/file");
+    let line = "for job in $(seq 40); do true & true & for look in $(echo 1 2) 3 4 5 6 7 8 9; do
+        set -- folder/*; test -f $1 || echo missed; done; true & test -f folder/file || echo missed; done; wait; echo done";
+    for (host, flags) in [(CONTAINER, ""), (PLAIN, "--report /dev/null")] {
+        assert_eq!(run(&fixture, host, flags, &format!("sh -c '{line}'; zsh -fc '{line}'")), "done\ndone\n", "{host}");
+    }
+}
+
+#[test]
+fn go_survives_a_storm_of_signals() {
+    let fixture = Fixture::new();
+    std::fs::write(fixture.path("bin/storm.go"), include_str!("storm.go")).unwrap();
+    fixture.outside("CGO_ENABLED=0 go build -o $OUTSIDE/storm ../bin/storm.go");
+    for (host, flags) in [(CONTAINER, ""), (DOCKER, ""), (PLAIN, "--report /dev/null")] {
+        assert_eq!(run(&fixture, host, flags, "$OUTSIDE/storm"), "done\n", "{host}");
+        assert!(fixture.list("ws").is_empty());
+    }
+}
+
+#[test]
 fn shared_memory_is_the_runs_own_and_is_removed() {
     as_each_user(|fixture| {
         let hosts = fixture.outside("file=$(mktemp -p /dev/shm); echo secret >$file; printf $file");

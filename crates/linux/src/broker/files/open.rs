@@ -200,8 +200,14 @@ impl Files {
         (rule.node != Node::Folder).then(fill)
     }
 
-    /// `access(W_OK)`, by which tools choose where to write. Landlock does not govern it, and it gives nothing away.
-    pub fn ask_to_write(&self, caller: &Caller, name: Name, flags: i32) -> Answer {
+    /// `access`, by which tools choose where to write. Landlock does not govern it, and it gives nothing away.
+    pub fn ask(&self, caller: &Caller, name: Name, wanted: i32, flags: i32) -> Answer {
+        if self.only_watches() {
+            return self.look_for(caller, name, flags, wanted & libc::R_OK != 0);
+        }
+        if wanted & libc::W_OK == 0 {
+            return Ok(Reply::Continue);
+        }
         let object = name.object(caller, &name.read(caller)?, flags)?;
         let is_read_only = |path: AbsPath| match self.run.layout.zone(&path) {
             Zone::Devices => false,

@@ -7,10 +7,12 @@ use hedgerow_policy::{AbsPath, Access, Attempt, Node, Origin, RealDisk, Reason};
 use rustix::fs::Access as Permission;
 use rustix::io::Errno;
 
-use super::Files;
+use super::shortcut::Use;
+use super::{Files, Name};
 use crate::broker::Run;
+use crate::broker::caller::{Answer, Caller, Reply};
 use crate::broker::layout::Zone;
-use crate::broker::resolve::{Entry, Given, split_last_name};
+use crate::broker::resolve::{Entry, Given, Object, by_handle, split_last_name};
 
 /// Where a path would lead, with the part that the sandbox does not show taken as written.
 fn unseen(run: &Run, given: Given<'_>, follows: bool) -> Option<AbsPath> {
@@ -77,5 +79,27 @@ impl Files {
         {
             self.run.record(Attempt::IfExists(folder, Attempt::Replace(path).into()));
         }
+    }
+
+    /// `stat` and `chdir`.
+    pub fn look(&self, caller: &Caller, name: Name, flags: i32) -> Answer {
+        self.look_for(caller, name, flags, false)
+    }
+
+    /// It is a denial where a mask makes the answer no.
+    pub(super) fn look_for(&self, caller: &Caller, name: Name, flags: i32, to_read: bool) -> Answer {
+        let (text, follows) = (name.read(caller)?, flags & libc::AT_SYMLINK_NOFOLLOW == 0);
+        let given = name.given(caller, &text);
+        if self.shortcut(given, Use { wants: Access::Read, changes_folder: false, follows }).is_some() {
+            return Ok(Reply::Continue);
+        }
+        let is_unreadable =
+            |object: &Object| rustix::fs::access(by_handle(&object.handle), Permission::READ_OK).is_err();
+        if !given.object(follows).is_ok_and(|object| !(to_read && is_unreadable(&object)))
+            && let Some(path) = unseen(&self.run, given, follows).filter(|path| self.is_masked(path))
+        {
+            self.run.record(Attempt::Read(path));
+        }
+        Ok(Reply::Continue)
     }
 }

@@ -6,7 +6,7 @@ mod steps;
 use std::collections::BTreeMap;
 
 use libc::{BPF_JEQ, ENOSYS, EPERM, c_long, sock_filter};
-use steps::{Steps, if_any_bit, if_one_of, if_sharing_descriptors, is_same, search};
+use steps::{Steps, if_any_bit, if_on_stack, if_one_of, if_sharing_descriptors, is_same, search};
 
 use super::calls::{self, When};
 use super::duties::{Duties, Duty};
@@ -22,7 +22,9 @@ pub fn program(duties: Duties, handover: [u32; 2]) -> Steps {
     let (allow, notify) = (finish(libc::SECCOMP_RET_ALLOW), finish(libc::SECCOMP_RET_USER_NOTIF));
     let mut rules = vec![(libc::SYS_prctl, test(When::Is(0, HEDGEROW.cast_signed()), notify, handover))];
     for trap in calls::all() {
-        if duties.has(trap.duty) {
+        if duties.has(Duty::Looks) && matches!(trap.when, When::AsksToWrite(_)) {
+            rules.push((trap.number, vec![notify]));
+        } else if duties.has(trap.duty) {
             rules.push((trap.number, test(trap.when, notify, handover)));
         } else if duties.can_be_forwarded(trap.duty) {
             rules.push((trap.number, choose(5, &[FORWARDED], notify, allow)));
@@ -76,6 +78,13 @@ fn test(when: When, notify: sock_filter, handover: [u32; 2]) -> Steps {
         When::Is(index, value) => choose(index, &[value.cast_unsigned()], notify, allow),
         When::Opens(index) => [if_any_bit(index, libc::O_PATH, allow), vec![notify]].concat(),
         When::AsksToWrite(index) => [if_any_bit(index, libc::W_OK, notify), vec![allow]].concat(),
+        When::OnStack(index) => [if_on_stack(index, notify), vec![allow]].concat(),
+        When::Looks(flags) => {
+            let unless_from_descriptor =
+                vec![load_argument(0), jump(BPF_JEQ, libc::AT_FDCWD.cast_unsigned(), 1, 0), allow];
+            let walks = if_any_bit(flags, libc::AT_SYMLINK_NOFOLLOW, allow);
+            [unless_from_descriptor, if_on_stack(1, notify), walks, vec![notify]].concat()
+        }
         When::NotHandover => {
             let second = choose(5, &handover[1..], allow, notify);
             [vec![load_argument(4)], if_equal(handover[0], second), vec![notify]].concat()
@@ -117,8 +126,9 @@ mod tests {
             let special = [libc::SYS_clone, libc::SYS_landlock_create_ruleset];
             for number in (0..600u32).filter(|&number| !special.contains(&i64::from(number))) {
                 let duty = calls::all().find(|trap| trap.number == i64::from(number)).map(|trap| trap.duty);
-                // Between them, these two meet every condition in the table.
-                let ends = |program, end| [2, 8].iter().any(|&argument| verdict(program, number, argument) == end);
+                // Between them, these meet every condition in the table.
+                let arguments = [2, 8, libc::SIGCHLD.cast_unsigned(), libc::AT_FDCWD.cast_unsigned()];
+                let ends = |program, end| arguments.iter().any(|&argument| verdict(program, number, argument) == end);
                 let notifies = ends(&own, libc::SECCOMP_RET_USER_NOTIF);
                 let is_openat2 = i64::from(number) == libc::SYS_openat2;
                 let is_refused = enforces && is_openat2;

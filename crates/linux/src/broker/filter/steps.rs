@@ -58,3 +58,10 @@ pub fn unless_null(argument: u32, result: sock_filter) -> Steps {
     let high_half = load(16 + 8 * argument + 4);
     vec![load_argument(argument), jump(BPF_JEQ, 0, 0, 2), high_half, jump(BPF_JEQ, 0, 1, 0), result]
 }
+
+/// Ends with `result` if an argument points into a process's first stack, which lies above all else that it maps.
+pub fn if_on_stack(argument: u32, result: sock_filter) -> Steps {
+    // Every such stack starts within 16 GiB of this process's own, which are four steps of the high half.
+    let own = u32::try_from((&raw const argument).addr() as u64 >> 32).unwrap_or(u32::MAX);
+    vec![load(16 + 8 * argument + 4), jump(BPF_JGE, own.saturating_sub(5), 0, 1), result]
+}
