@@ -149,7 +149,7 @@ impl Command {
     ///
     /// The process must have one thread, and should end afterwards with [`Outcome::exit`].
     pub fn run_in_place(&self) -> Result<Outcome> {
-        let job = Job::prepare(self, None)?;
+        let job = Job::prepare_but_for_git(self, None)?;
         // The process is about to end, and after a fork each page that is freed would be copied first.
         job.run_in_place().inspect(|_| std::mem::forget(job))
     }
@@ -169,6 +169,7 @@ impl Command {
             false => open(Stream::Error, output)?,
         };
         let (running, guarantees) = job.spawn([their_in, their_out, their_err])?;
+        job.git.iter().for_each(|git| git.attend());
         if let Some(Membership { runs, .. }) = job.session {
             runs.add([job.program].into_iter().chain(job.arguments).collect(), running.clone(), job.git.clone());
         }

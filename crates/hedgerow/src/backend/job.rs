@@ -46,6 +46,12 @@ pub(crate) struct Job {
 
 impl Job {
     pub fn prepare(command: &Command, helper: Option<Helper>) -> Result<Self> {
+        let job = Self::prepare_but_for_git(command, helper)?;
+        job.git.iter().try_for_each(|git| git.begin(&job.policy)).map(|()| job)
+    }
+
+    /// [`Self::ready_git`] must follow before the command starts.
+    pub fn prepare_but_for_git(command: &Command, helper: Option<Helper>) -> Result<Self> {
         let manager = &command.manager;
         let backend = match (manager.should_sandbox(), manager.host_backend()) {
             (false, _) => Backend::None,
@@ -79,7 +85,7 @@ impl Job {
         if backend != Backend::None || policy.temp.is_some() {
             private_folders::prepare(&site, &policy)?;
         }
-        let git = PrivateGit::begin(
+        let git = PrivateGit::new(
             &policy,
             &site,
             #[cfg(windows)]
@@ -124,12 +130,17 @@ impl Job {
         })
     }
 
+    /// It may start a thread.
+    pub fn ready_git(&self) -> Result<()> {
+        self.git.iter().try_for_each(|git| git.begin(&self.policy).map(|()| git.attend()))
+    }
+
     /// The same job for a host where the private temp folder cannot be shown as `/tmp`.
     #[cfg(target_os = "linux")]
     pub fn with_host_tmp(&self) -> Result<Self> {
         let site = Site { can_replace_tmp: false, ..self.site.clone() };
         let policy = Arc::new(Policy::resolve(&self.permissions, &site, &hedgerow_policy::RealDisk)?);
-        self.git.as_ref().map_or(Ok(()), |git| git.furnish(&policy))?;
+        self.git.as_ref().map_or(Ok(()), |git| git.begin(&policy))?;
         let mut variables = self.variables.clone();
         // Those that the caller has set or removed stay so.
         for (name, value) in

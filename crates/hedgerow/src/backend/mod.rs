@@ -178,6 +178,10 @@ impl Job {
     }
 
     pub fn run_in_place(&self) -> Result<Outcome> {
+        // Linux does it while the sandbox is set up.
+        if self.backend != Backend::Linux {
+            self.ready_git()?;
+        }
         let (ending, guarantees) = match self.backend {
             Backend::None => (plain::run_in_place(self)?, Guarantees::new()),
             #[cfg(target_os = "linux")]

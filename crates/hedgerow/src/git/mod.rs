@@ -14,6 +14,7 @@ mod folder_windows;
 mod history;
 mod index;
 mod items;
+mod layout;
 mod ledger;
 mod mirror;
 mod names;
@@ -30,13 +31,14 @@ use std::fs::File;
 use std::io;
 #[cfg(windows)]
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use hedgerow_policy::git::GitFolder;
 use hedgerow_policy::{AbsPath, Policy, Site};
 
 use crate::Result;
 use crate::error::Step;
+use crate::mutex::lock;
 #[cfg(windows)]
 pub(crate) use detour::stand_in;
 use plumbing::Plumbing;
@@ -54,66 +56,85 @@ pub(crate) struct PrivateGit {
     /// Holds the state of every folder.
     store: AbsPath,
     plumbing: Plumbing,
-    /// A shared lock until the command's processes are gone, and what the user should be told.
-    progress: Mutex<(Option<File>, Vec<String>)>,
+    /// The executable whose copy stands in for git.
+    #[cfg(windows)]
+    helper: PathBuf,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    /// A shared lock, from when the folders are in step until the command's processes are gone.
+    users: Option<File>,
+    /// What the user should be told.
+    warnings: Vec<String>,
 }
 
 impl PrivateGit {
-    /// `None` if the policy has no private git folders. A copy of the `helper` stands in for git on Windows.
-    pub fn begin(
+    /// Makes what a sandbox needs in order to be set up. `None` if the policy has no private git folders.
+    pub fn new(
         policy: &Policy,
         site: &Site,
         #[cfg(windows)] helper: impl FnOnce() -> Result<PathBuf>,
     ) -> Result<Option<Self>> {
         let Some(store) = policy.git.first().and_then(|folder| folder.state.parent()) else { return Ok(None) };
-        let plumbing = Plumbing::new(policy, site, &store);
-        let mut git = Self { folders: policy.git.clone(), store, plumbing, progress: Mutex::default() };
-        let (turn, users, is_idle) = git.take_turn().step(format_args!("lock {}", git.store), REMEDY)?;
-        let mut warnings = Vec::new();
-        if is_idle || !WAITS_FOR_IDLE {
-            for folder in &git.folders {
-                sync::bring_in_step(folder, &git.plumbing, is_idle, &mut warnings)
-                    .step(format_args!("make a private copy of {}", folder.path), REMEDY)?;
-            }
-            git.lead_git(
-                policy,
-                #[cfg(windows)]
-                helper()?,
-            )?;
+        let git = Self {
+            folders: policy.git.clone(),
+            plumbing: Plumbing::new(policy, site, &store),
+            store,
+            #[cfg(windows)]
+            helper: helper()?,
+            progress: Mutex::default(),
+        };
+        if cfg!(target_os = "linux") && !layout::lay_out(policy) {
+            git.begin(policy)?;
         }
-        users.lock_shared().step(format_args!("lock {}", git.store), REMEDY)?;
-        drop(turn);
-        git.progress = Mutex::new((Some(users), warnings));
         Ok(Some(git))
     }
 
-    /// Prepares for another `policy` than the run began with.
-    #[cfg(target_os = "linux")]
-    pub fn furnish(&self, policy: &Policy) -> Result<()> {
-        let _turn = self.take_turn().step(format_args!("lock {}", self.store), REMEDY)?;
-        self.lead_git(policy)
+    /// Must come before the command starts, and again if it gets another `policy`.
+    pub fn begin(&self, policy: &Policy) -> Result<()> {
+        let progress = &mut *lock(&self.progress);
+        if progress.users.is_some() && policy.git_detour.is_none() {
+            return Ok(());
+        }
+        let (_turn, users, is_idle) = self.take_turn().step(format_args!("lock {}", self.store), REMEDY)?;
+        if is_idle || !WAITS_FOR_IDLE {
+            for folder in self.folders.iter().filter(|_| progress.users.is_none()) {
+                sync::bring_in_step(folder, &self.plumbing, is_idle, &mut progress.warnings)
+                    .step(format_args!("make a private copy of {}", folder.path), REMEDY)?;
+            }
+            self.lead_git(policy)?;
+        }
+        if progress.users.is_none() {
+            users.lock_shared().step(format_args!("lock {}", self.store), REMEDY)?;
+            progress.users = Some(users);
+        }
+        Ok(())
     }
 
     /// Prepares the way to the private folders, if `policy` cannot have them mounted.
-    fn lead_git(&self, policy: &Policy, #[cfg(windows)] helper: PathBuf) -> Result<()> {
+    fn lead_git(&self, policy: &Policy) -> Result<()> {
         let Some(detour) = &policy.git_detour else { return Ok(()) };
         let furnished = self.plumbing.find_git().and_then(|git| {
             detour::Furnisher {
                 policy,
                 git,
                 #[cfg(windows)]
-                helper,
+                helper: &self.helper,
             }
             .furnish(detour)
         });
         furnished.step("lead git to its private folder", REMEDY)
     }
 
+    pub fn attend(&self) {}
+
     /// Carries the command's work over, and returns what the user should be told. May be called again.
     ///
     /// If it has `left_processes`, they can go on using git, and their work is carried over when this is dropped.
     pub fn finish(&self, left_processes: bool) -> Vec<String> {
-        let (users, warnings) = &mut *self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let Progress { users, warnings } = &mut *lock(&self.progress);
         if users.is_some() {
             // Closing it would not do while a helper that shares the file is still exiting.
             users.take_if(|_| !left_processes).map(|users| users.unlock());

@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 use std::process::{Command, Stdio};
 
-use hedgerow_policy::{AbsPath, Access, Decision, Node, Origin, Policy, Reason, Site, printable};
+use hedgerow_policy::{AbsPath, Access, Decision, Origin, Policy, Reason, Site, printable};
 
 use super::folder::Folder;
 use super::names::{HOST, below};
@@ -18,7 +18,7 @@ const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 pub(super) struct Plumbing {
     /// The folders of `PATH` that commands cannot write.
     search: Vec<AbsPath>,
-    policy: Policy,
+    pub policy: Policy,
     scratch: AbsPath,
 }
 
@@ -48,13 +48,6 @@ impl Plumbing {
         let paths = guarded.filter_map(|rule| below(HOST, &rule.path, work_tree));
         let is_harmless = |path: &str| matches!(path.rsplit('/').next(), Some("" | ".git" | ".gitmodules"));
         paths.filter(|path| !is_harmless(path)).collect()
-    }
-
-    /// The folders in the private copy of `git_folder` that something is mounted on.
-    pub fn mount_points_in(&self, git_folder: &AbsPath) -> impl Iterator<Item = &str> {
-        let mounts = self.policy.rules().filter(|rule| rule.origin == Origin::PrivateGit && rule.node == Node::Folder);
-        let names = mounts.filter_map(|rule| str::from_utf8(rule.path.strip_prefix(git_folder)?).ok());
-        names.filter(|name| !name.is_empty() && !name.contains('/'))
     }
 
     /// The path, mode and object of each file that the commit `new` has and `old` has not. `None` if git fails.

@@ -6,13 +6,13 @@ use hedgerow_policy::git::{GitFolder, settings};
 
 use super::folder::Folder;
 use super::items::{Items, Value};
-use super::ledger;
 use super::mirror::Mirror;
 use super::names::{HOST, is_literal};
 use super::objects::{self, Format};
 use super::plumbing::{Plumbing, Store};
 use super::record::{self, Record};
 use super::stamps::{SHELVES, Stamps};
+use super::{layout, ledger};
 
 /// Marks a folder as the one that we made. Without it, the command has removed the repository or made a new one.
 const MARK: &str = "hedgerow-private";
@@ -71,10 +71,8 @@ pub(super) fn bring_in_step(
     let mirror = (can_mirror && folder.is_common()).then(|| Mirror::read(real, &shelved)).transpose()?;
     let mut record = match (known, mirror) {
         (None, mirror) => {
-            let record = start_afresh(folder, [real, private, state], mirror)?;
-            // The launch would make them, which would look like a command's change.
-            plumbing.mount_points_in(&folder.path).for_each(|name| _ = private.dir.create_dir(name));
-            record
+            layout::clear(folder, private, &plumbing.policy)?;
+            start_afresh(folder, [real, private, state], mirror)?
         }
         (Some(record), Some(mirror)) => mirror.update([real, private, state], record)?,
         (Some(record), None) => record,
@@ -187,7 +185,7 @@ fn remove_stale_locks(private: &Folder, skipped: &[&str]) -> bool {
     true
 }
 
-/// Fills the private folder with what is not an item, and with all plain refs at once. The first pass adds the rest.
+/// Fills the cleared private folder with what is not an item, and with all plain refs at once. The first pass adds the rest.
 fn start_afresh(
     folder: &GitFolder,
     [real, private, state]: [&Folder; 3],
@@ -197,14 +195,6 @@ fn start_afresh(
         .into_iter()
         .chain(SHELVES.map(record::shelf_file))
         .try_for_each(|name| state.remove(name))?;
-    for entry in private.dir.entries()? {
-        // A running command has mounts on the empty folders, which removing them would undo.
-        let (entry, is_idle) = (entry?, private.breaks_locks);
-        let is_empty = entry.open_dir().and_then(|it| it.entries()).is_ok_and(|mut it| it.next().is_none());
-        if let Some(name) = entry.file_name().to_str().filter(|_| is_idle || !is_empty) {
-            private.remove(name)?;
-        }
-    }
     let mut record = Record::default();
     // Nothing here counts until there is a record, so it needs no locks.
     let create = |name: &str, content: &[u8]| private.create(name)?.write_all(content);
@@ -221,8 +211,6 @@ fn start_afresh(
             }
         }
         mirror.write([real, private, state], &mut record)?;
-    } else {
-        create("commondir", folder.common_folder().private().as_bytes())?;
     }
     let logs = real.list_except("logs/refs", &["logs/refs/remotes", "logs/refs/tags"])?.files;
     for name in logs.iter().map(String::as_str).chain(["gitdir"]) {

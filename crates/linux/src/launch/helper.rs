@@ -74,6 +74,6 @@ fn run(owner: &Channel, start: Option<&Start>, streams: Vec<OwnedFd>) -> Result<
     }
     let (sandbox, mut shared): (Sandbox, _) = next(owner)?;
     let network = if sandbox.shares_loopback { Some(loopback::join_users(&mut shared)?) } else { None };
-    let assignment = Assignment { sandbox: &sandbox, start, network, ledger: shared.pop() };
+    let assignment = Assignment { sandbox: &sandbox, start, network, ledger: shared.pop(), meanwhile: &|| true };
     supervisor::supervise(assignment, Some(owner), Box::new(drop))
 }

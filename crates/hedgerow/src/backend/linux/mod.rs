@@ -77,13 +77,15 @@ pub(super) fn run_in_place(job: &Job) -> Result<(Ending, Guarantees)> {
         let (launch, proxy) = prepare_with_proxy(job, host)?;
         let launch = std::mem::ManuallyDrop::new(launch);
         let mut proxy_started = Ok(());
-        let exit = launch::run_here(&launch, |gateway| {
+        let git_failure = std::cell::Cell::new(None);
+        let meanwhile = || job.ready_git().map_err(|error| git_failure.set(Some(error))).is_ok();
+        let exit = launch::run_here(&launch, &meanwhile, |gateway| {
             // Each connection takes two descriptors. The command has started, so it keeps the limit that it had.
             let most = getrlimit(Resource::Nofile).maximum;
             let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
             proxy_started = proxy.map_or(Ok(()), |proxy| proxy.start(job, gateway));
         });
-        proxy_started?;
+        git_failure.take().map_or(proxy_started, Err)?;
         Ok(exit.map(|exit| ending(&job.policy, &job.relay, &exit)))
     })
 }

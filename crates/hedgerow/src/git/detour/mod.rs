@@ -20,7 +20,7 @@ pub(super) struct Furnisher<'a> {
     pub git: AbsPath,
     /// The executable whose copy stands in for it.
     #[cfg(windows)]
-    pub helper: std::path::PathBuf,
+    pub helper: &'a std::path::Path,
 }
 
 impl Furnisher<'_> {

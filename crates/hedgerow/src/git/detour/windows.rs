@@ -47,7 +47,7 @@ impl Furnisher<'_> {
         if programs.path.join(EXECUTABLE).metadata().and_then(version).ok() == Some(wanted) {
             return Ok(());
         }
-        programs.lock(EXECUTABLE)?.replace(&std::fs::read(&self.helper)?, Some(wanted.1))
+        programs.lock(EXECUTABLE)?.replace(&std::fs::read(self.helper)?, Some(wanted.1))
     }
 }
 

@@ -34,6 +34,8 @@ pub(super) struct Assignment<'a> {
     pub network: Option<OwnedFd>,
     /// Where the session's brokers note their sockets.
     pub ledger: Option<OwnedFd>,
+    /// See [`run_here`].
+    pub meanwhile: &'a dyn Fn() -> bool,
 }
 
 /// What all three processes of a run inherit.
@@ -55,8 +57,10 @@ pub(super) struct Shared<'a> {
 /// and its standard input and output are the command's alone.
 ///
 /// If the plan has a gateway, `serve_gateway` gets it once the command has started, and may then start threads.
-pub fn run_here(launch: &Launch, serve_gateway: impl FnOnce(Gateway)) -> Result<Exit> {
-    let assignment = Assignment { sandbox: &launch.sandbox, start: Some(&launch.start), network: None, ledger: None };
+/// So may `meanwhile`, which runs during the set-up. The command starts only afterwards, and if that returns true.
+pub fn run_here(launch: &Launch, meanwhile: &dyn Fn() -> bool, serve_gateway: impl FnOnce(Gateway)) -> Result<Exit> {
+    let (sandbox, start) = (&launch.sandbox, Some(&launch.start));
+    let assignment = Assignment { sandbox, start, network: None, ledger: None, meanwhile };
     supervise(assignment, None, Box::new(serve_gateway))
 }
 
@@ -170,6 +174,7 @@ impl Supervisor<'_> {
     fn let_start(&mut self, surroundings: Option<Surroundings>) -> Result<()> {
         // This runs while init makes the mounts.
         self.shared.ruleset.add_grants(&self.shared.task.sandbox.plan.grants)?;
+        (self.shared.task.meanwhile)().then_some(()).ok_or(Failure::Stale)?;
         self.should_lend = self.shared.terminal.as_ref().is_some_and(|terminal| terminal.is_ours_alone);
         // Either order lets the set-up finish.
         if !self.lend_terminal() {
