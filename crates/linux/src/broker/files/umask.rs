@@ -25,6 +25,8 @@ pub fn adopt(umask: u32) {
 pub struct Umasks {
     /// Whether the filter traps `umask`. If not, nothing is remembered.
     sees_changes: bool,
+    /// Until the first change, every thread has the umask that the run started with.
+    has_changed: bool,
     by_thread: HashMap<i32, u32>,
     since: Instant,
     /// The calls that were let through and may not have taken effect yet, for any thread that shares the umask.
@@ -33,18 +35,28 @@ pub struct Umasks {
 
 impl Umasks {
     pub fn new(sees_changes: bool) -> Self {
-        Self { sees_changes, by_thread: HashMap::new(), since: Instant::now(), changing: HashMap::new() }
+        Self {
+            sees_changes,
+            has_changed: false,
+            by_thread: HashMap::new(),
+            since: Instant::now(),
+            changing: HashMap::new(),
+        }
     }
 
     pub fn note_change(&mut self, thread: i32, umask: u32) {
         if self.changing.len() >= 64 {
             self.drop_finished_changes();
         }
+        self.has_changed = true;
         self.by_thread.clear();
         self.changing.insert(thread, umask & 0o777);
     }
 
     pub fn of(&mut self, thread: i32) -> Result<u32> {
+        if let Some(&umask) = self.by_thread.values().next().filter(|_| !self.has_changed) {
+            return Ok(umask);
+        }
         if self.since.elapsed() > LIFETIME {
             self.by_thread.clear();
             self.since = Instant::now();
