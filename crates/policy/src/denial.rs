@@ -31,6 +31,8 @@ pub enum Attempt {
     },
     /// An attempt where the sandbox shows nothing. It would have failed anyway unless the host has this path.
     IfExists(AbsPath, Box<Self>),
+    /// What the sandbox around this one has denied.
+    Outer(Denial),
     Connect(SocketAddr),
     /// Sending by UDP, which no allow-list carries.
     Datagram(SocketAddr),
@@ -100,7 +102,7 @@ pub enum Operation {
 }
 
 /// One thing that a command was not allowed to do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Denial {
     pub operation: Operation,
     /// An absolute path or an address, with control characters escaped.
@@ -161,6 +163,9 @@ impl Policy {
         match attempt {
             Attempt::Read(path) | Attempt::IfExists(path, _) if disk.node(path) == Node::Missing => None,
             Attempt::Emptying(_) => None,
+            Attempt::Outer(denial) => {
+                Some(Denial { rule: format!("in the outer sandbox, {}", denial.rule), grant: None, ..denial.clone() })
+            }
             Attempt::IfExists(_, attempt) => self.denial(attempt, disk),
             Attempt::Crossing { from, to, is_link } => self.crossing_denial(from, to, *is_link, disk),
             Attempt::Read(path) => self.file_denial(Access::Read, path, path, path, disk),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use hedgerow_policy::{AbsPath, Access, Attempt, Attempts};
+use hedgerow_policy::{AbsPath, Access, Attempt, Attempts, RealDisk};
 
 use super::duties::Duties;
 use super::files::SharedMemory;
@@ -42,7 +42,10 @@ impl Run {
     pub fn record(&self, attempt: Attempt) {
         self.outer.iter().for_each(|outer| outer.record(attempt.clone()));
         if self.duties.watches {
-            lock(&self.attempts).record(attempt);
+            // No grant to this run would lift what an outer one denies.
+            let mut outer = std::iter::successors(self.outer.as_ref(), |run| run.outer.as_ref());
+            let denial = outer.find_map(|run| run.layout.policy.denial(&attempt, &RealDisk));
+            lock(&self.attempts).record(denial.map_or(attempt, Attempt::Outer));
         }
     }
 

@@ -237,6 +237,22 @@ fn a_folder_that_cannot_be_moved_is_explained() {
 }
 
 #[test]
+fn an_inner_run_tells_what_the_outer_one_denied() {
+    for host in [PLAIN, CONTAINER] {
+        let fixture = Fixture::new();
+        report(&fixture, host, "", "! hedgerow run --report report --write $OUTSIDE -- touch $OUTSIDE/new");
+        let report: Value = serde_json::from_str(&fixture.read("ws/report")).unwrap();
+        let denial = &report["denials"][0];
+        assert_eq!(
+            (&denial["target"], &denial["grant"]),
+            (&json!(fixture.path("outside/new")), &Value::Null),
+            "{host}"
+        );
+        assert!(denial["rule"].as_str().unwrap().contains("outer sandbox"), "{denial}");
+    }
+}
+
+#[test]
 fn the_list_is_bounded_and_says_so() {
     let fixture = Fixture::new();
     let report = report(&fixture, PLAIN, "", "for n in {1..1100}; do echo >$OUTSIDE/$n || true; done 2>/dev/null");

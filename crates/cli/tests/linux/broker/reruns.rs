@@ -9,7 +9,8 @@ use crate::fixture::Fixture;
 /// Makes the files anew. `a` and `b` are read-only, and lead to such folders from the workspace.
 const SCENE: &str = "rm -rf ./* ../outside/*; mkdir -p ../outside/{a/{tree/{sub,.git},empty,deep/1/2/3/4/5/6},b} own/sub
     echo x | tee ../outside/a/{file,.envrc,tree/{file,sub/file},deep/1/2/3/4/5/6/file} own/{file,sub/file} ../outside/b/file
-    tar cf own.tar own; tar cf file.tar -C own file; ln -s ../outside/{a,b} .";
+    tar cf own.tar own; tar cf file.tar -C own file; ln -s ../outside/{a,b} .
+    mkdir -p ~/.aws; touch ~/.aws/key";
 
 /// A shell line, and all that it may be granted, in `outside`.
 const TOOLS: &[(&str, &str)] = &[
@@ -29,6 +30,7 @@ const TOOLS: &[(&str, &str)] = &[
     ("mv a/tree b", "a b"),
     ("mv a/tree .", "a"),
     ("mv own a", "a"),
+    ("mv ~/.aws/key b", "../home/.aws b"),
     ("mv a/tree a/new", "a"),
     ("python3 -SBc 'import shutil; shutil.move(\"a/file\", \"b/new\")'", "a b"),
     ("cp -a own a", "a"),
@@ -53,10 +55,11 @@ fn rerun_each(host: &str) {
         let grants = report["denials"].as_array().unwrap().iter().flat_map(|denial| words(&denial["grant"]));
         let paths: BTreeSet<_> = grants.filter(|word| *word != "--write").collect();
         fixture.outside(SCENE);
+        let real = |name| fixture.path("outside").join(name).canonicalize().unwrap();
+        let is_small = paths.iter().all(|path| expected.split(' ').any(|name| real(name) == **path));
         let flags: Vec<_> = paths.iter().flat_map(|path| ["--write", path]).collect();
         let outcome = run(&fixture, host, &flags.join(" "), &format!("if ({line}) 2>&1; then echo done; fi"));
-        let is_expected = |path: &&str| expected.split(' ').any(|name| fixture.path("outside").join(name) == **path);
-        if outcome != "done\n" || !paths.iter().all(is_expected) {
+        if outcome != "done\n" || !is_small {
             wrong.push(format!("`{line}`, with {paths:?}: {outcome}"));
         }
     }

@@ -1,6 +1,6 @@
 //! What the broker does for a command is what the kernel would have done.
 
-use super::{CONTAINER, DOCKER, PLAIN, run};
+use super::{CONTAINER, DOCKER, PLAIN, compile, run};
 use crate::fixture::{Fixture, as_each_user};
 
 #[test]
@@ -37,6 +37,16 @@ fn new_programs_run_beside_a_hidden_file() {
         cmp out/a /bin/echo; test ! out/a -nt /bin/echo; cat .env || echo hidden";
     assert_eq!(run(&fixture, CONTAINER, "--deny .env", script), "one\ntwo\ntwo\nhidden\n");
     assert_eq!(fixture.list("ws"), [".env", "b", "out"]);
+}
+
+#[test]
+fn tmpfile_works_although_tmp_is_read_only() {
+    let fixture = Fixture::new();
+    let program = compile(
+        &fixture,
+        "#include <stdio.h>\nint main(void) { FILE *f = tmpfile(); return !f || fputc('a', f) < 0; }",
+    );
+    assert_eq!(run(&fixture, CONTAINER, "", &format!("{program}; test -w /tmp || echo read-only")), "read-only\n");
 }
 
 #[test]

@@ -61,8 +61,9 @@ impl Files {
         let found = given.entry().and_then(|from| Ok((from.status()?, from)));
         // `mv` copies from one mount to another, so it needs no more than each end's own grant.
         let would_copy = || caller.program() == "mv";
-        let unseen = |from| if would_copy() { Attempt::Replace(from) } else { crossing(from) };
-        let (status, from) = found.inspect_err(|_| self.note_unseen(given, false, unseen))?;
+        let (status, from) = found.inspect_err(|_| {
+            if would_copy() { self.note_unseen_move(given, &to) } else { self.note_unseen(given, false, crossing) }
+        })?;
         let is_one_mount = || share_a_mount(&from.folder, &to.folder);
         let is_allowed = self.may_replace(&from) && self.may_replace(&to);
         if !is_allowed || self.only_watches() {

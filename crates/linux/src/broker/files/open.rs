@@ -3,14 +3,14 @@
 use std::os::fd::OwnedFd;
 
 use hedgerow_policy::{AbsPath, Access, Attempt, Node, Reason};
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, openat, unlinkat};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, openat, unlinkat};
 use rustix::io::{Errno, Result};
 
 use super::shortcut::{Shortcut, Use};
 use super::{Files, Name, mode, terminals};
 use crate::broker::caller::{Answer, Caller, Reply, file_holding, int};
 use crate::broker::layout::Zone;
-use crate::broker::resolve::{Entry, Given, Object, by_handle, is_in_proc, process_in};
+use crate::broker::resolve::{Entry, Given, Object, by_handle, is_in_proc, open_directly, process_in};
 
 /// How often a name may come and go under one call.
 const TRIES: usize = 16;
@@ -149,6 +149,10 @@ impl Files {
         if self.run.is_stream(&object.status, wants) {
             return request.leave_to_kernel();
         }
+        if is_nameless && let Some(temp) = self.temp_instead_of(&path) {
+            self.adopt_umask(caller)?;
+            return request.reopen(temp);
+        }
         let Some(granted) = &self.granted else { return self.check_open(&path, wants).map(|()| Reply::Continue) };
         let has_rule = granted.has_file(&object.status, wants);
         match self.run.layout.zone(&path) {
@@ -174,6 +178,14 @@ impl Files {
             self.adopt_umask(caller)?;
         }
         request.reopen(object)
+    }
+
+    /// glibc's `tmpfile` ignores `TMPDIR`. A file with no name may as well be in the private temp folder.
+    fn temp_instead_of(&self, folder: &AbsPath) -> Option<Object> {
+        let temp = &self.run.layout.policy.temp.as_ref()?.seen_at;
+        let is_needed = folder.as_bytes() == b"/tmp" && !self.only_watches() && self.access(folder) == Access::Read;
+        (is_needed && self.access(temp) == Access::Write).then_some(())?;
+        open_directly(CWD, temp.as_bytes(), true, ResolveFlags::NO_SYMLINKS).and_then(Object::new).ok()
     }
 
     pub(super) fn check_open(&self, path: &AbsPath, wants: Access) -> Result<()> {

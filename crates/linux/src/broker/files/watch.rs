@@ -3,7 +3,7 @@
 
 use std::iter::once;
 
-use hedgerow_policy::{AbsPath, Access, Attempt, Node, Origin, RealDisk, Reason};
+use hedgerow_policy::{AbsPath, Access, Attempt, Disk, Node, Origin, RealDisk, Reason};
 use rustix::fs::Access as Permission;
 use rustix::io::Errno;
 
@@ -70,6 +70,18 @@ impl Files {
             _ => return,
         };
         self.run.record(Attempt::IfExists(path, attempt.into()));
+    }
+
+    /// The same, for the source of an `mv`, which then gives up before it looks at its target.
+    pub(super) fn note_unseen_move(&self, given: Given<'_>, to: &Entry) {
+        self.note_unseen(given, false, Attempt::Replace);
+        self.note_unseen(given, false, |from| {
+            let folder = self.run.layout.policy.follow(&AbsPath::unix_root(), to.path.as_bytes(), &RealDisk);
+            let into = RealDisk.node(&folder) == Node::Folder;
+            Attempt::Replace(
+                from.file_name().filter(|_| into).map_or_else(|| to.path.clone(), |name| folder.join(name)),
+            )
+        });
     }
 
     /// The same, for the folder in which a call would make a name.
