@@ -80,6 +80,14 @@ impl Folder {
         Ok(Some((content, found.modified()?)))
     }
 
+    /// A missing file counts as an empty one. It is read in pieces, since fresh memory costs more than reading does.
+    pub fn holds(&self, name: &str, content: &[u8]) -> io::Result<bool> {
+        let Some((mut file, found)) = self.open_measured(name)? else { return Ok(content.is_empty()) };
+        let mut buffer = [0; 1 << 14];
+        let is_next = |piece: &[u8]| file.read_exact(&mut buffer[..piece.len()]).is_ok() && buffer.starts_with(piece);
+        Ok(found.len() == content.len() as u64 && content.chunks(1 << 14).all(is_next))
+    }
+
     /// What is below `name`, and `name` itself. Links, and names that are not UTF-8 or not literal, are left out.
     pub fn list(&self, name: &str) -> io::Result<Listing> {
         self.list_except(name, &[])
@@ -134,7 +142,7 @@ impl Folder {
     }
 
     pub fn append(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        self.dir.open_with(name, without_waiting().append(true))?.write_all(content)
+        self.dir.open_with(name, without_waiting().append(true).create(true))?.write_all(content)
     }
 
     pub fn make_parent(&self, name: &str) -> io::Result<()> {
@@ -178,9 +186,17 @@ impl Lock<'_> {
         self.replace_with(&[content], modified)
     }
 
-    pub fn replace_with(mut self, parts: &[&[u8]], modified: Option<SystemTime>) -> io::Result<()> {
+    pub fn replace_with(self, parts: &[&[u8]], modified: Option<SystemTime>) -> io::Result<()> {
+        self.replace_by(|file| parts.iter().try_for_each(|part| file.write_all(part)), modified)
+    }
+
+    pub fn replace_by(
+        mut self,
+        fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>,
+        modified: Option<SystemTime>,
+    ) -> io::Result<()> {
         if let Some(file) = &mut self.file {
-            parts.iter().try_for_each(|part| file.write_all(part))?;
+            fill(file)?;
             modified.map_or(Ok(()), |time| file.set_modified(time))?;
         }
         let dir = &self.folder.dir;

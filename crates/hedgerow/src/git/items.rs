@@ -7,10 +7,8 @@ use hedgerow_policy::git::GitFolder;
 
 use super::data::{STATE_FILES, STATE_FOLDERS};
 use super::folder::Folder;
-use super::names::{HOST, is_literal};
+use super::packed::{PACKED, packed_refs, read_packed};
 use super::stamps::{SHELVES, Stamp, is_on};
-
-pub(super) const PACKED: &str = "packed-refs";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Value {
@@ -154,18 +152,6 @@ impl<'a> Items<'a> {
         drop(lock);
         Ok(())
     }
-}
-
-pub(super) fn read_packed(folder: &Folder) -> io::Result<String> {
-    let text = String::from_utf8(folder.read(PACKED)?.unwrap_or_default());
-    Ok(text
-        .unwrap_or_else(|bad| bad.as_bytes().split_inclusive(|&byte| byte == b'\n').flat_map(str::from_utf8).collect()))
-}
-
-/// Each ref's name and object, unless the name could not be a file's.
-pub(super) fn packed_refs(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let pairs = text.split('\n').filter_map(|line| line.split_once(' '));
-    pairs.filter(|(_, name)| name.starts_with("refs/") && is_literal(HOST, name)).map(|(id, name)| (name, id))
 }
 
 impl Value {

@@ -1,5 +1,6 @@
 //! Copies the shelves inward as a whole. Where no command has changed them, nothing has to be decided ref by ref.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::io;
 
@@ -7,50 +8,82 @@ use hedgerow_policy::git::settings;
 
 use super::data::{is_object_id, is_ref};
 use super::folder::Folder;
-use super::items::{Items, PACKED, Packed, Value, packed_refs, read_packed};
+use super::items::{Items, Packed};
+use super::loose::Loose;
+use super::packed::{self, PACKED, packed_refs, read_packed};
 use super::record::{self, Record};
 use super::reflog;
 use super::stamps::{SHELVES, Stamp, a_while_ago, is_on};
 
+/// For more changed refs than this, one new `packed-refs` is quicker than a file each.
+const FEW: usize = 16;
+
 /// The real folder's refs.
-pub(super) struct Mirror {
-    shelves: [Shelf; SHELVES.len()],
+pub(super) struct Mirror<'a> {
+    shelves: [Shelf<'a>; SHELVES.len()],
     /// The packed refs that are on no shelf.
     pub others: Packed,
 }
 
-#[derive(Default)]
-struct Shelf {
+struct Shelf<'a> {
     /// The refs that name an object, as lines of `packed-refs`.
-    lines: String,
+    lines: Cow<'a, str>,
     /// The rest, such as `refs/remotes/origin/HEAD`.
-    loose: Vec<(String, Value)>,
+    loose: Vec<(&'a str, &'a str)>,
 }
 
-impl Mirror {
-    /// `files` are the loose refs on the shelves.
-    pub fn read(real: &Folder, files: &[String]) -> io::Result<Self> {
-        let mut loose = Vec::new();
-        for name in files.iter().filter(|name| is_ref(name)) {
-            loose.extend(real.read(name)?.map(|content| (name.as_str(), Value::File(content))));
+/// Gives the private folder the `news`, if they are few. Returns whether it did.
+pub(super) fn add_few([real, private, state]: [&Folder; 3], news: &[(&str, &str)]) -> io::Result<bool> {
+    if news.len() > FEW {
+        return Ok(false);
+    }
+    let upstreams = upstreams(real)?;
+    for new @ (name, line) in news {
+        private.write(name, format!("{line}\n").as_bytes())?;
+        let log = if upstreams.iter().any(|it| it == name) { reflog::read(real, name)? } else { Vec::new() };
+        reflog::replace(private, name, &log)?;
+        for shelf in SHELVES.into_iter().filter(|shelf| is_on(shelf, name)) {
+            state.append(record::shelf_file(shelf), record::shelf_in_step("", &[*new]).as_bytes())?;
         }
-        loose.sort_unstable_by_key(|(name, _)| *name);
-        // Git packs a ref before it removes the file, so in this order none is missed.
-        let (stamp, text) = (Stamp::of(real, PACKED), read_packed(real)?);
-        let mut refs: Vec<_> = loose.iter().map(|(name, value)| (*name, value.line(), Some(value))).collect();
-        refs.extend(packed_refs(&text).map(|(name, id)| (name, id, None)));
-        refs.sort_by_key(|(name, ..)| *name);
-        refs.dedup_by_key(|(name, ..)| *name);
+    }
+    Ok(true)
+}
 
-        let mut mirror = Self { shelves: Default::default(), others: (stamp, <_>::default()) };
-        for (name, id, file) in refs {
-            match (SHELVES.iter().zip(&mut mirror.shelves).find(|(shelf, _)| is_on(shelf, name)), file) {
-                (None, _) => _ = mirror.others.1.insert(name.into(), id.into()),
-                (Some((_, shelf)), Some(file)) if !is_object_id(id) => shelf.loose.push((name.into(), file.clone())),
-                (Some((_, shelf)), _) => shelf.lines.extend([id, " ", name, "\n"]),
-            }
+impl<'a> Shelf<'a> {
+    fn new(mut packed: &'a str, mut loose: Vec<(&'a str, &'a str)>) -> Self {
+        if loose.is_empty() {
+            return Self { lines: packed.into(), loose };
         }
-        Ok(mirror)
+        loose.sort_unstable();
+        let mut lines = String::new();
+        loose.retain(|&(name, line)| {
+            let (before, rest) = packed::split(packed, |other| other >= name);
+            packed = packed::split(rest, |other| other > name).1;
+            lines.push_str(before);
+            let is_plain = is_object_id(line);
+            lines.extend([line, " ", name, "\n"].into_iter().filter(|_| is_plain));
+            !is_plain
+        });
+        Self { lines: (lines + packed).into(), loose }
+    }
+}
+
+impl<'a> Mirror<'a> {
+    /// Git packs a ref before it removes the file, so none is missed if the `loose` ones were read first.
+    pub fn read(real: &Folder, loose: &'a Loose, text: &'a mut String) -> io::Result<Self> {
+        let stamp = Stamp::of(real, PACKED);
+        *text = read_packed(real)?;
+        let (mut rest, mut others) = (packed::sorted(text), Vec::new());
+        let shelves = SHELVES.map(|shelf| {
+            let start = format!("{shelf}/");
+            let (before, from_here) = packed::split(rest, |name| name >= start.as_str());
+            let (lines, after) = packed::split(from_here, |name| !name.starts_with(&start));
+            rest = after;
+            others.push(before);
+            Shelf::new(lines, loose.refs().filter(|(name, _)| is_on(shelf, name)).collect())
+        });
+        let others = others.into_iter().chain([rest]).flat_map(packed_refs).map(|(name, id)| (name.into(), id.into()));
+        Ok(Self { shelves, others: (stamp, others.collect()) })
     }
 
     /// As [`Self::write`], for a private folder that has packed refs to keep.
@@ -71,7 +104,7 @@ impl Mirror {
         let mut changed = Vec::new();
         for (name, shelf) in SHELVES.into_iter().zip(&self.shelves) {
             let noted = record::shelf_in_step(&shelf.lines, &shelf.loose);
-            if state.read(record::shelf_file(name))?.unwrap_or_default() != noted.as_bytes() {
+            if !state.holds(record::shelf_file(name), noted.as_bytes())? {
                 changed.push((name, shelf, noted));
             }
         }
@@ -85,13 +118,10 @@ impl Mirror {
         record.private.packed.0 = Stamp::of(private, PACKED);
         for (name, shelf, noted) in changed {
             let listing = private.list(name)?;
-            let mut replaced = listing.files.iter().filter(|file| shelf.loose.iter().all(|(kept, _)| kept != *file));
+            let mut replaced = listing.files.iter().filter(|file| shelf.loose.iter().all(|(kept, _)| kept != file));
             replaced.try_for_each(|file| private.remove(file))?;
             listing.folders.iter().skip(1).rev().for_each(|folder| _ = private.dir.remove_dir(folder));
-            for (name, value) in &shelf.loose {
-                let Value::File(content) = value else { continue };
-                private.write(name, content)?;
-            }
+            shelf.loose.iter().try_for_each(|(name, line)| private.write(name, format!("{line}\n").as_bytes()))?;
             private.remove(&format!("logs/{name}"))?;
             for upstream in upstreams(real)?.iter().filter(|upstream| is_on(name, upstream)) {
                 reflog::replace(private, upstream, &reflog::read(real, upstream)?)?;

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
 use super::folder::Folder;
-use super::items::{Packed, Value, packed_refs};
+use super::items::{Packed, Value};
 use super::ledger;
+use super::packed::packed_refs;
 use super::stamps::{SHELVES, Stamp, is_on};
 
 pub(super) const FILE: &str = "record";
@@ -63,7 +64,7 @@ impl Record {
                 refs.iter().flat_map(|(name, digest)| [digest, " ", name, "\n"]).collect::<String>()
             });
             let text = if real == private { real } else { [&real, PRIVATE_SIDE, &private].concat() };
-            if state.read(shelf_file(shelf))?.unwrap_or_default() != text.as_bytes() {
+            if !state.holds(shelf_file(shelf), text.as_bytes())? {
                 state.write(shelf_file(shelf), text.as_bytes())?;
             }
         }
@@ -110,11 +111,10 @@ pub(super) fn shelf_file(shelf: &str) -> &str {
     shelf.trim_start_matches("refs/")
 }
 
-/// A shelf's file when both sides have these `lines` of `packed-refs`, and these other refs.
-pub(super) fn shelf_in_step<'a>(lines: &'a str, loose: &[(String, Value)]) -> Cow<'a, str> {
-    loose
-        .iter()
-        .fold(lines.into(), |text, (name, value)| (text.into_owned() + &digest(value) + " " + name + "\n").into())
+/// A shelf's file when both sides have these `lines` of `packed-refs`, and these other refs. A later line wins.
+pub(super) fn shelf_in_step<'a>(lines: &'a str, loose: &[(&str, &str)]) -> Cow<'a, str> {
+    let line = |(name, line): &(&str, &str)| format!("{} {name}\n", digest(&Value::naming(line)));
+    loose.iter().fold(lines.into(), |text, loose| (text.into_owned() + &line(loose)).into())
 }
 
 fn digest(value: &Value) -> String {

@@ -1,5 +1,6 @@
 //! Brings the two indexes in step, path by path, so that what was staged on either side stays staged.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::time::SystemTime;
 
@@ -41,20 +42,48 @@ impl Sync<'_> {
         if !self.record.held_back.is_empty() || !is_untouched() {
             return Ok(false);
         }
-        let is_usable = |(bytes, _): &(Vec<u8>, _)| !bytes.is_empty() && index::is_sound(bytes, self.store.format);
-        let Some((bytes, modified)) = self.real.read_dated(INDEX)?.filter(is_usable) else { return Ok(false) };
-        let lock = private.lock(INDEX)?;
+        let Some((mut file, found)) = self.real.open_measured(INDEX)? else { return Ok(false) };
+        let Some(sum) = checksum_of(&file).filter(|_| !self.is_real_index_unsound()) else { return Ok(false) };
+        let (lock, modified) = (private.lock(INDEX)?, found.modified()?);
         if !is_untouched() {
             return Ok(false);
         }
-        lock.replace(&bytes, Some(modified))?;
-        self.note_in_step([&bytes; 2], &[])
+        // A rename over the old one would start writing the copy to the disk. A missing or empty one is copied again.
+        if private.breaks_locks {
+            private.remove(INDEX)?;
+        }
+        let mut copy = |to: &mut File| file.rewind().and_then(|()| io::copy(&mut file, to)).map(drop);
+        lock.replace_by(&mut copy, Some(modified))?;
+        if !self.link_base(&sum) {
+            self.state.lock(INDEX)?.replace_by(copy, None)?;
+        }
+        self.record.index_checksums = Some([sum.clone(), sum]);
+        Ok(true)
+    }
+
+    /// It is read only where it may be split or sparse.
+    fn is_real_index_unsound(&self) -> bool {
+        let mut names = self.real.dir.entries().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let is_shared = |name: std::ffi::OsString| name.as_encoded_bytes().starts_with(b"sharedindex.");
+        (self.real.dir.exists("info/sparse-checkout") || names.any(is_shared))
+            && !self.real.read(INDEX).is_ok_and(|it| index::is_sound(&it.unwrap_or_default(), self.store.format))
+    }
+
+    /// Git replaces its index and never writes into it, so a second name keeps this version. No command can reach it.
+    fn link_base(&self, sum: &str) -> bool {
+        let (state, arriving) = (self.state, "index.new");
+        let is_linked = cfg!(unix)
+            && state.remove(arriving).and_then(|()| self.real.dir.hard_link(INDEX, &state.dir, arriving)).is_ok()
+            && state.open_file(arriving).is_ok_and(|file| file.and_then(|it| checksum_of(&it)).as_deref() == Some(sum));
+        is_linked && state.dir.rename(arriving, &state.dir, INDEX).is_ok()
     }
 
     /// The state folder keeps the private index as it was after the last sync. Returns whether the two are in step.
     fn merge_indexes(&mut self) -> io::Result<bool> {
         self.record.index_checksums = None;
         let (ours, theirs) = (self.private.read_dated(INDEX)?, self.real.read_dated(INDEX)?);
+        // A power cut can leave a new file empty.
+        let ours = ours.filter(|(bytes, _)| !bytes.is_empty());
         let base = self.state.read(INDEX)?.unwrap_or_default();
         let [our_bytes, their_bytes] = [&ours, &theirs].map(|file| file.as_ref().map_or(&[][..], |file| &file.0));
         if our_bytes == their_bytes {
@@ -162,8 +191,11 @@ fn checksum(index: &[u8]) -> Option<String> {
 }
 
 fn read_checksum(folder: &Folder) -> Option<String> {
-    let (mut file, mut end) = (folder.open_file(INDEX).ok()??, Vec::new());
-    file.seek(SeekFrom::End(-i64::from(CHECKSUM_LEN))).ok()?;
-    file.take(CHECKSUM_LEN.into()).read_to_end(&mut end).ok()?;
+    checksum_of(&folder.open_file(INDEX).ok()??)
+}
+
+fn checksum_of(mut file: &File) -> Option<String> {
+    let mut end = [0; CHECKSUM_LEN as usize];
+    file.seek(SeekFrom::End(-i64::from(CHECKSUM_LEN))).and_then(|_| file.read_exact(&mut end)).ok()?;
     checksum(&end)
 }

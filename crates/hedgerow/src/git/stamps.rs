@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
 use super::data::{STATE_FILES, STATE_FOLDERS};
-use super::folder::{Folder, Listing};
-use super::items::PACKED;
+use super::folder::Folder;
+use super::loose::Loose;
+use super::packed::PACKED;
 
 /// The folders of refs that grow with the history, and that a commit leaves alone. Each is read only if it has changed.
 pub(super) const SHELVES: [&str; 2] = ["refs/remotes", "refs/tags"];
@@ -65,22 +66,21 @@ struct Group {
 /// The parts of a folder whose stamps still hold.
 #[derive(Debug, Default)]
 pub(super) struct Unchanged {
+    pub is_packed: bool,
     pub shelves: Vec<&'static str>,
     pub is_all: bool,
 }
 
 impl Stamps {
-    /// Those of the `skipped` shelves stay as they are. Returns the files on the others.
+    /// Those of the `skipped` shelves stay as they are.
     ///
     /// Where no git can be running, fresh times are set back, so that the next look need not read what we have written.
-    pub fn renew(&mut self, folder: &Folder, skipped: &[&str]) -> io::Result<Vec<String>> {
+    pub fn renew(&mut self, folder: &Folder, skipped: &[&str]) -> io::Result<()> {
         // A name that appears after it was looked for changes its parent later than this.
         let start = SystemTime::now();
-        let mut shelved = Vec::new();
         for (shelf, group) in SHELVES.iter().zip(&mut self.shelves).filter(|(shelf, _)| !skipped.contains(shelf)) {
-            let Listing { mut files, folders } = folder.list(shelf)?;
+            let folders = folder.list(shelf)?.folders;
             *group = Group::of(folder, if folders.is_empty() { vec![(*shelf).into()] } else { folders }, start);
-            shelved.append(&mut files);
         }
         let files = STATE_FILES.into_iter().chain(["config", "config.worktree", "logs/HEAD", "logs/refs/stash"]);
         let always = [".", "objects", "objects/pack"].into_iter();
@@ -91,7 +91,15 @@ impl Stamps {
             names.extend(listing.folders.into_iter().chain(listing.files));
         }
         [self.packed, self.rest] = [vec![PACKED.into()], names].map(|names| Group::of(folder, names, start));
-        Ok(shelved)
+        Ok(())
+    }
+
+    /// Takes the shelves' from when these refs were read.
+    pub fn renew_shelves(&mut self, loose: &Loose) {
+        self.shelves = SHELVES.map(|shelf| {
+            let (names, stamps): (_, Vec<_>) = loose.stamps().filter(|(name, _)| is_on(shelf, name)).unzip();
+            Group { names, digest: Option::<Vec<_>>::from_iter(stamps).map(digest) }
+        });
     }
 
     pub fn unchanged(&self, folder: &Folder) -> Unchanged {
@@ -101,7 +109,7 @@ impl Stamps {
         let shelves = SHELVES.into_iter().zip(&self.shelves).filter(|(_, group)| group.holds(folder));
         let shelves: Vec<_> = shelves.map(|(shelf, _)| shelf).collect();
         let is_all = shelves.len() == SHELVES.len() && self.rest.holds(folder);
-        Unchanged { shelves, is_all }
+        Unchanged { is_packed: true, shelves, is_all }
     }
 }
 

@@ -6,12 +6,14 @@ use hedgerow_policy::git::{GitFolder, settings};
 
 use super::folder::Folder;
 use super::items::{Items, Value};
-use super::mirror::Mirror;
+use super::loose::Loose;
+use super::mirror::{self, Mirror};
 use super::names::{HOST, is_literal};
 use super::objects::{self, Format};
+use super::packed::PACKED;
 use super::plumbing::{Plumbing, Store};
 use super::record::{self, Record};
-use super::stamps::{SHELVES, Stamps};
+use super::stamps::{SHELVES, Stamp, Stamps};
 use super::{layout, ledger};
 
 /// Marks a folder as the one that we made. Without it, the command has removed the repository or made a new one.
@@ -66,18 +68,28 @@ pub(super) fn bring_in_step(
     if can_mirror {
         unchanged.clear();
     }
-    let shelved = real_stamps.renew(real, &unchanged)?;
     let mut saved = known.clone();
-    let mirror = (can_mirror && folder.is_common()).then(|| Mirror::read(real, &shelved)).transpose()?;
-    let mut record = match (known, mirror) {
-        (None, mirror) => {
+    let before = (unchanged != SHELVES).then(|| Loose::take(state)).transpose()?.flatten();
+    let loose = can_mirror.then(|| Loose::read(real, before.as_ref())).transpose()?;
+    loose.iter().for_each(|loose| real_stamps.renew_shelves(loose));
+    let skipped = if can_mirror { &SHELVES } else { &unchanged[..] };
+    real_stamps.renew(real, skipped)?;
+    let (sides, text) = ([real, private, state], &mut String::new());
+    let mut record = match (known, loose.as_ref().filter(|_| folder.is_common())) {
+        (None, loose) => {
             layout::clear(folder, private, &plumbing.policy)?;
-            start_afresh(folder, [real, private, state], mirror)?
+            start_afresh(folder, sides, loose.map(|loose| Mirror::read(real, loose, text)).transpose()?)?
         }
-        (Some(record), Some(mirror)) => mirror.update([real, private, state], record)?,
+        (Some(record), Some(loose)) => {
+            let is_packed_same = of_real.is_packed && record.real.packed.0 == Stamp::of(real, PACKED);
+            match before.filter(|_| is_packed_same).and_then(|before| loose.news_since(&before)) {
+                Some(news) if mirror::add_few(sides, &news)? => record,
+                _ => Mirror::read(real, loose, text)?.update(sides, record)?,
+            }
+        }
         (Some(record), None) => record,
     };
-    let skipped = if can_mirror { &SHELVES } else { &unchanged[..] };
+    loose.iter().filter(|_| folder.is_common()).try_for_each(|loose| loose.save(state))?;
     record.load_shelves(state, skipped)?;
     // A running command may change its folder once that has been read.
     if !is_idle {
@@ -113,7 +125,7 @@ pub(super) fn bring_in_step(
             // The old stamps stay, and show the same changes next time.
             (false, true) => return Ok(()),
             (false, false) if is_idle && !private_stamps.unchanged(private).is_all => {
-                _ = private_stamps.renew(private, &unchanged)?
+                private_stamps.renew(private, &unchanged)?
             }
             (false, false) => {}
         }
@@ -189,7 +201,7 @@ fn remove_stale_locks(private: &Folder, skipped: &[&str]) -> bool {
 fn start_afresh(
     folder: &GitFolder,
     [real, private, state]: [&Folder; 3],
-    mirror: Option<Mirror>,
+    mirror: Option<Mirror<'_>>,
 ) -> io::Result<Record> {
     [record::FILE, STAMPS, "index"]
         .into_iter()

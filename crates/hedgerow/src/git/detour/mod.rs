@@ -54,5 +54,5 @@ fn include(file: &AbsPath) -> Vec<u8> {
 
 /// A missing file counts as an empty one.
 fn write_if_changed(folder: &Folder, name: &str, content: &[u8]) -> io::Result<()> {
-    if folder.read(name)?.unwrap_or_default() == content { Ok(()) } else { folder.write(name, content) }
+    if folder.holds(name, content)? { Ok(()) } else { folder.write(name, content) }
 }
