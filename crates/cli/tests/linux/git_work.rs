@@ -87,27 +87,82 @@ fn everyday_work_in_a_linked_worktree() {
 }
 
 #[test]
-fn commits_in_a_submodule() {
+fn commits_in_submodules() {
     let fixture = Fixture::new();
     repository(&fixture);
     outside(
         &fixture,
-        "(cd $OUTSIDE; git init -q; c lib); git -c protocol.file.allow=always submodule -q add $OUTSIDE a/lib; git commit -qm add",
+        "git config --global protocol.file.allow always; cd $OUTSIDE; git init -q deep; git init -q lib; (cd deep; c deep)
+        (cd lib; git submodule -q add ../deep; git commit -qm lib); cd ../ws
+        git submodule -q add $OUTSIDE/lib a/lib; git commit -qm add; git submodule -q update --init --recursive",
     );
-    let line = "(cd a/lib; git commit -qm change --allow-empty); git commit -qam bump";
-    // Without mounts, a submodule has to be the workspace itself.
-    if crate::fixture::has_namespaces() {
-        _ = inside(&fixture, line)
-    } else {
-        fixture.assert_stopped(GIT, line)
-    }
-    assert_eq!(
-        fixture.outside("git status --short; git -C a/lib log -1 --format=%s $(git rev-parse @:a/lib)"),
-        "change\n"
+    let recorded = "git status --short; git -C a/lib log --format=%s $(git rev-parse @:a/lib) | xargs";
+    let line = "(cd a/lib; c one); git -c 'alias.x=!git -C a/lib commit -qm two --allow-empty' x; git status --short
+        git commit -qam bump";
+    assert_eq!(inside(&fixture, line), " M a/lib\n");
+    assert_eq!(fixture.outside(recorded), "two one lib\n");
+    inside(
+        &fixture,
+        "git submodule -q foreach --recursive 'git commit -qm each --allow-empty'
+        git submodule -q foreach 'git commit -qam deeper'; git add a/lib; git commit -qm bump",
     );
+    assert_eq!(fixture.outside(recorded), "deeper each two one lib\n");
+    assert_eq!(fixture.outside("git -C a/lib/deep log -1 --format=%s $(git -C a/lib rev-parse @:deep)"), "each\n");
+    outside(&fixture, "git config --global submodule.recurse true");
+    inside(&fixture, "git switch -q --detach @~; git switch -q main");
+    inside(&fixture, "git -C a/lib config --replace-all core.fsmonitor 'touch $OUTSIDE/ran'");
     fixture.inside(&["--git", "--workspace", "a/lib"], "git commit -qm alone --allow-empty");
-    assert_eq!(fixture.outside("git -C a/lib log -1 --format=%s; git -C a/lib fsck"), "alone\n");
+    let last =
+        "git status -s; git -C a/lib log -1 --format=%s; git submodule -q foreach --recursive git fsck; ls $OUTSIDE";
+    assert_eq!(fixture.outside(last), " M a/lib\nalone\ndeep\nlib\n");
     assert_in_step(&fixture);
+}
+
+#[test]
+fn a_session_records_a_submodules_commit() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    outside(&fixture, "git init -q lib; (cd lib; c lib); git submodule -q add ./lib lib; git commit -qm add");
+    let permissions = hedgerow::Permissions { git: true, ..Default::default() };
+    let mut session = hedgerow::Session::new(crate::library::manager(&fixture, permissions));
+    let line = "git -C lib commit -qm change --allow-empty && git commit -qam bump";
+    let output = session.command("sh").unwrap().args(["-c", line]).output().unwrap();
+    assert!(output.outcome.status.success() && output.outcome.warnings.is_empty(), "{output:?}");
+    assert_eq!(fixture.outside("git -C lib log -1 --format=%s $(git rev-parse @:lib)"), "change\n");
+}
+
+#[test]
+fn a_launch_after_a_fetch_reads_only_the_folders_that_changed() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    let update = "for name in a/old b/old; do git update-ref refs/remotes/origin/$name @; done";
+    outside(&fixture, &format!("git tag -am packed packed; git pack-refs --all; {update}; sleep 0.03"));
+    inside(&fixture, "true");
+    outside(&fixture, "git update-ref refs/remotes/origin/b/old $(git commit-tree -m new @:); git tag new");
+    let opened = fixture.outside("strace -fye trace=openat,openat2 hedgerow run --git true 2>&1");
+    assert!(opened.contains("origin/b/old") && !opened.contains("origin/a/old"), "{opened}");
+    assert!(!opened.contains("ws/.git/packed-refs"), "{opened}");
+    for change in ["true", "git tag -d new", "seq -f 'create refs/tags/%g @' 40 | git update-ref --stdin", update] {
+        let expected = outside(&fixture, &format!("({change}) >/dev/null; git show-ref -d"));
+        assert_eq!([inside, outside].map(|side| side(&fixture, "git show-ref -d")), [&*expected; 2], "{change}");
+    }
+    inside(&fixture, "git update-ref -d refs/remotes/origin/b/old; git tag -d packed 7");
+    assert_eq!(fixture.outside("git branch -r; git tag -l packed 7 8"), "  origin/a/old\n8\n");
+    assert_in_step(&fixture);
+}
+
+#[test]
+fn no_write_to_the_private_index_reaches_the_users() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    for damage in [": >", "echo junk >"] {
+        let staged = outside(&fixture, "echo >>first; git add first; git ls-files -s");
+        fixture.inside(GIT, &format!("{damage} $(git rev-parse --git-dir)/index"));
+        assert_eq!([outside, inside].map(|side| side(&fixture, "git ls-files -s")), [&*staged; 2]);
+    }
+    fixture.outside("git update-index --split-index");
+    assert!(fixture.refused(&["run", "--git", "touch", "started"]).contains("split or sparse"));
+    assert!(!fixture.path("ws/started").exists());
 }
 
 #[test]
@@ -155,7 +210,7 @@ fn a_launch_reads_no_ref_of_a_repository_at_rest_and_no_tag_after_a_commit() {
     eventually("no branch is read", || !opened().contains("refs/heads/main"));
     outside(&fixture, "c second");
     let opened = opened();
-    assert!(opened.contains("refs/heads/main") && !opened.contains("refs/tags/v1"), "{opened}");
+    assert!(opened.contains("refs/heads/main") && !opened.contains("v1\""), "{opened}");
 }
 
 #[test]
@@ -190,7 +245,7 @@ fn a_launch_reads_back_nothing_that_it_wrote() {
         let calls = fixture.outside("strace -fe trace=openat,openat2 hedgerow run --git true 2>&1");
         names.map(|name| calls.matches(name).count())
     };
-    assert_eq!(count(["\"refs/tags/v1\"", "logs/refs/remotes/origin"]), [1, 0]);
+    assert_eq!(count(["v1\"", "logs/refs/remotes/origin"]), [1, 0]);
     outside(&fixture, "c second");
     assert_eq!(count(["\"record\", {flags=O_RDONLY", "logs/HEAD.lock"]), [1, 0]);
 }

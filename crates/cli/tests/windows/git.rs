@@ -141,6 +141,32 @@ fn the_users_hooks_and_conditional_config_apply() {
 
 #[test]
 #[ignore = "needs git.exe"]
+fn a_commit_in_a_submodule_arrives_and_the_next_command_records_it() {
+    let fixture = Fixture::with_repository();
+    fixture.write("workspace/.gitmodules", "[submodule \"lib\"]\npath = lib\nurl = ./lib\n");
+    fs::create_dir(fixture.path("workspace/.git/modules")).unwrap();
+    let layout = ["init -q --separate-git-dir .git/modules/lib lib", "-C lib config core.worktree ../../../lib"];
+    let history = ["-C lib commit --allow-empty -m first", "add .gitmodules lib", "commit -m lib"];
+    layout.into_iter().chain(history).for_each(|words| _ = fixture.git(words));
+    fixture.bring_in_step("workspace").unwrap();
+    said(fixture.stand_in("workspace", "-C lib commit --allow-empty -m second"));
+    assert_eq!(fixture.git("-C lib log --format=%s"), "first");
+    said(unconfined(&fixture, "workspace", "commit -am bump"));
+    assert_eq!(fixture.git(&format!("-C lib log --format=%s {}", fixture.git("rev-parse @:lib"))), "second\nfirst");
+}
+
+#[test]
+#[ignore = "needs git.exe"]
+fn the_users_own_hook_can_be_committed_with_windows_line_ends() {
+    let fixture = Fixture::with_repository();
+    fixture.write("workspace/hooks/pre-push", "one\r\ntwo\r\n");
+    ["config core.hooksPath hooks", "config core.autocrlf true"].into_iter().for_each(|words| _ = fixture.git(words));
+    ["add hooks", "commit -m hook"].into_iter().for_each(|words| _ = said(unconfined(&fixture, "workspace", words)));
+    assert_eq!(fixture.git("show main:hooks/pre-push"), "one\ntwo");
+}
+
+#[test]
+#[ignore = "needs git.exe"]
 fn a_pack_arrives() {
     let fixture = Fixture::with_repository();
     let private = fixture.private();

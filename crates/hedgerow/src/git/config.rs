@@ -11,7 +11,8 @@ use super::sync::Sync;
 /// The private config includes this file, which is there only where git reaches the folder by a detour.
 pub(super) const INCLUDES: &str = "hedgerow-includes";
 /// Housekeeping is for the user's git: here `info` and the other work trees are read-only. A split or sparse index
-/// cannot be checked.
+/// cannot be checked. A file system monitor would stay running, and on Windows hold back every commit.
+/// A checkout that recurses would stop half way, at a submodule's read-only `.git`.
 const OVERRIDES: &str = "
 [gc]
 \tauto = 0
@@ -24,6 +25,9 @@ const OVERRIDES: &str = "
 \tauto = false
 [core]
 \tsplitIndex = false
+\tfsmonitor =
+[submodule]
+\trecurse = false
 [index]
 \tsparse = false
 ";

@@ -158,9 +158,13 @@ impl Folder {
             Ok(found) if cfg!(windows) && found.is_symlink() => {
                 self.dir.remove_dir(name).or_else(|_| self.dir.remove_file(name))
             }
-            Ok(_) => self.dir.remove_file(name),
+            Ok(_) => insist(|| self.dir.remove_file(name)),
             Err(_) => Ok(()),
         }
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        insist(|| self.dir.rename(from, &self.dir, to))
     }
 
     /// Makes room for a file where a ref's folder was. It leaves any folder that holds a file.
@@ -200,13 +204,10 @@ impl Lock<'_> {
             modified.map_or(Ok(()), |time| file.set_modified(time))?;
         }
         let dir = &self.folder.dir;
-        let rename = || dir.rename(&self.lock_name, dir, &self.name);
-        let renamed = rename().or_else(|_| {
+        let renamed = dir.rename(&self.lock_name, dir, &self.name).or_else(|_| {
             self.folder.remove_empty_folders(&self.name);
-            rename()
+            self.folder.rename(&self.lock_name, &self.name)
         });
-        #[cfg(windows)]
-        let renamed = windows::insist(renamed, rename, PATIENCE);
         renamed.map_err(|error| about(&self.name, &error))?;
         self.file = None;
         Ok(())
@@ -221,8 +222,15 @@ impl Drop for Lock<'_> {
     }
 }
 
+fn insist(change: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    #[cfg(windows)]
+    return windows::insist(change, PATIENCE);
+    #[cfg(not(windows))]
+    change()
+}
+
 /// Opening a FIFO would wait for its other end.
-fn without_waiting() -> OpenOptions {
+pub(super) fn without_waiting() -> OpenOptions {
     #[cfg_attr(not(unix), allow(unused_mut, reason = "only Unix has FIFOs"))]
     let mut options = OpenOptions::new();
     #[cfg(unix)]

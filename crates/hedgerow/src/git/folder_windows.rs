@@ -23,15 +23,11 @@ pub(super) fn refuse_hard_link(file: &std::fs::File, path: &Path) -> io::Result<
     Err(io::Error::new(ErrorKind::InvalidData, format!("{path} is a hard link; remove one of its names")))
 }
 
-/// A file cannot be replaced while git or a virus scanner has it open.
-pub(super) fn insist(
-    mut outcome: io::Result<()>,
-    retry: impl Fn() -> io::Result<()>,
-    limit: Duration,
-) -> io::Result<()> {
+/// A file cannot be replaced or removed while git or a virus scanner has it open.
+pub(super) fn insist(retry: impl Fn() -> io::Result<()>, limit: Duration) -> io::Result<()> {
     let may_be_open =
         |error: &io::Error| error.kind() == ErrorKind::PermissionDenied || error.raw_os_error() == Some(IN_USE);
-    let start = Instant::now();
+    let (start, mut outcome) = (Instant::now(), retry());
     while outcome.as_ref().is_err_and(may_be_open) && start.elapsed() < limit {
         std::thread::sleep(Duration::from_millis(10));
         outcome = retry();

@@ -144,7 +144,7 @@ impl<'a> Items<'a> {
                 !is_dropped
             });
             folder.write("packed-refs.hedgerow", &kept.collect::<Vec<_>>().concat())?;
-            folder.dir.rename("packed-refs.hedgerow", &folder.dir, PACKED)?;
+            folder.rename("packed-refs.hedgerow", PACKED)?;
         }
         for file in [name, &format!("logs/{name}")].into_iter().filter(|file| folder.dir.is_file(file)) {
             folder.remove(file)?;

@@ -14,6 +14,7 @@ mod folder_windows;
 mod history;
 mod index;
 mod items;
+mod keeper;
 mod layout;
 mod ledger;
 mod loose;
@@ -30,34 +31,26 @@ mod stamps;
 mod sync;
 
 use std::fs::File;
-use std::io;
 #[cfg(windows)]
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use hedgerow_policy::git::GitFolder;
-use hedgerow_policy::{AbsPath, Policy, Site};
+use hedgerow_policy::{Policy, Site};
 
 use crate::Result;
 use crate::error::Step;
 use crate::mutex::lock;
 #[cfg(windows)]
 pub(crate) use detour::stand_in;
+use keeper::{Keeper, WAITS_FOR_IDLE};
 use plumbing::Plumbing;
 
 const REMEDY: &str = "correct that, or run without --git";
 
-/// Windows removes and renames by path, so a running command could turn those steps on other files with a junction.
-const WAITS_FOR_IDLE: bool = cfg!(windows);
-const WAITING: &str = "any commits stay in the sandbox until no command with --git is running in this workspace";
-
 /// One run's use of the private git folders.
 #[derive(Debug)]
 pub(crate) struct PrivateGit {
-    folders: Vec<GitFolder>,
-    /// Holds the state of every folder.
-    store: AbsPath,
-    plumbing: Plumbing,
+    keeper: Arc<Keeper>,
     /// The executable whose copy stands in for git.
     #[cfg(windows)]
     helper: PathBuf,
@@ -70,6 +63,9 @@ struct Progress {
     users: Option<File>,
     /// What the user should be told.
     warnings: Vec<String>,
+    has_detour: bool,
+    #[cfg(unix)]
+    attendant: Option<detour::requests::Attendant>,
 }
 
 impl PrivateGit {
@@ -79,11 +75,13 @@ impl PrivateGit {
         site: &Site,
         #[cfg(windows)] helper: impl FnOnce() -> Result<PathBuf>,
     ) -> Result<Option<Self>> {
-        let Some(store) = policy.git.first().and_then(|folder| folder.state.parent()) else { return Ok(None) };
+        let Some(path) = policy.git.first().and_then(|folder| folder.state.parent()) else { return Ok(None) };
         let git = Self {
-            folders: policy.git.clone(),
-            plumbing: Plumbing::new(policy, site, &store),
-            store,
+            keeper: Arc::new(Keeper {
+                folders: policy.git.clone(),
+                plumbing: Plumbing::new(policy, site, &path),
+                path,
+            }),
             #[cfg(windows)]
             helper: helper()?,
             progress: Mutex::default(),
@@ -100,16 +98,18 @@ impl PrivateGit {
         if progress.users.is_some() && policy.git_detour.is_none() {
             return Ok(());
         }
-        let (_turn, users, is_idle) = self.take_turn().step(format_args!("lock {}", self.store), REMEDY)?;
+        let (_turn, users, is_idle) =
+            self.keeper.take_turn().step(format_args!("lock {}", self.keeper.path), REMEDY)?;
         if is_idle || !WAITS_FOR_IDLE {
-            for folder in self.folders.iter().filter(|_| progress.users.is_none()) {
-                sync::bring_in_step(folder, &self.plumbing, is_idle, &mut progress.warnings)
+            for folder in self.keeper.folders.iter().filter(|_| progress.users.is_none()) {
+                sync::bring_in_step(folder, &self.keeper.plumbing, is_idle, &mut progress.warnings)
                     .step(format_args!("make a private copy of {}", folder.path), REMEDY)?;
             }
             self.lead_git(policy)?;
+            progress.has_detour = policy.git_detour.is_some();
         }
         if progress.users.is_none() {
-            users.lock_shared().step(format_args!("lock {}", self.store), REMEDY)?;
+            users.lock_shared().step(format_args!("lock {}", self.keeper.path), REMEDY)?;
             progress.users = Some(users);
         }
         Ok(())
@@ -118,7 +118,7 @@ impl PrivateGit {
     /// Prepares the way to the private folders, if `policy` cannot have them mounted.
     fn lead_git(&self, policy: &Policy) -> Result<()> {
         let Some(detour) = &policy.git_detour else { return Ok(()) };
-        let furnished = self.plumbing.find_git().and_then(|git| {
+        let furnished = self.keeper.plumbing.find_git().and_then(|git| {
             detour::Furnisher {
                 policy,
                 git,
@@ -130,46 +130,35 @@ impl PrivateGit {
         furnished.step("lead git to its private folder", REMEDY)
     }
 
-    pub fn attend(&self) {}
+    /// Lets a git that takes the detour see its submodules' new commits. It may start a thread, so no fork may follow.
+    pub fn attend(&self) {
+        #[cfg(unix)]
+        if let progress @ Progress { has_detour: true, attendant: None, .. } = &mut *lock(&self.progress) {
+            match detour::requests::Attendant::start(&self.keeper) {
+                Ok(attendant) => progress.attendant = attendant,
+                Err(cause) => progress.warnings.push(format!("git could not see new commits in submodules: {cause}")),
+            }
+        }
+    }
 
     /// Carries the command's work over, and returns what the user should be told. May be called again.
     ///
     /// If it has `left_processes`, they can go on using git, and their work is carried over when this is dropped.
     pub fn finish(&self, left_processes: bool) -> Vec<String> {
-        let Progress { users, warnings } = &mut *lock(&self.progress);
-        if users.is_some() {
+        let progress = &mut *lock(&self.progress);
+        if progress.users.is_some() {
             // Closing it would not do while a helper that shares the file is still exiting.
-            users.take_if(|_| !left_processes).map(|users| users.unlock());
-            let turn = self.take_turn();
-            // What has changed outside can wait for the next command.
-            for folder in self.folders.iter().filter(|folder| !sync::is_untouched(folder)) {
-                let is_idle = turn.as_ref().map(|turn| turn.2).map_err(|error| io::Error::other(error.to_string()));
-                if WAITS_FOR_IDLE && matches!(is_idle, Ok(false)) {
-                    warnings.push(WAITING.into());
-                } else if let Err(cause) =
-                    is_idle.and_then(|idle| sync::bring_in_step(folder, &self.plumbing, idle, warnings))
-                {
-                    let path = &folder.path;
-                    warnings.push(format!("cannot update {path}: {cause}; the next run with --git tries again"));
-                }
+            progress.users.take_if(|_| !left_processes).map(|users| users.unlock());
+            #[cfg(unix)]
+            if progress.has_detour && !left_processes {
+                progress.warnings.extend(progress.attendant.take().into_iter().flat_map(|it| it.dismiss()));
+                detour::requests::take_down_bell(&self.keeper);
             }
+            self.keeper.carry_over(|_| true, &mut progress.warnings);
             let mut seen = std::collections::HashSet::new();
-            warnings.retain(|warning| seen.insert(warning.clone()));
+            progress.warnings.retain(|warning| seen.insert(warning.clone()));
         }
-        warnings.clone()
-    }
-
-    /// The right to change the folders, the file that running commands lock, and whether there are none.
-    fn take_turn(&self) -> io::Result<(File, File, bool)> {
-        let open = |name| File::options().read(true).append(true).create(true).open(self.store.join(name).to_host());
-        let turn =
-            open("turn").or_else(|_| std::fs::create_dir_all(self.store.to_host()).and_then(|()| open("turn")))?;
-        turn.lock()?;
-        let users = open("users")?;
-        let is_idle = users.try_lock().is_ok();
-        // On Windows it is an error if no lock was held.
-        let _ = users.unlock();
-        Ok((turn, users, is_idle))
+        progress.warnings.clone()
     }
 }
 

@@ -18,22 +18,25 @@ impl Sync<'_> {
     /// Whether checking out this entry would put something in such a place that is not there now.
     pub(super) fn would_plant(&self, path: &[u8], mode: u32, id: &str) -> bool {
         let overlaps = |place: &String| may_be_alias(HOST, path) || overlap(&String::from_utf8_lossy(path), place);
-        mode != SUBMODULE
-            && self.obeyed.iter().any(overlaps)
-            && self.name_in_work_tree(path, mode).as_deref() != Some(id)
+        let is_same = |content: &[u8]| {
+            let mut hasher = self.store.format.hasher();
+            hasher.update(format!("blob {}\0", content.len()).as_bytes());
+            hasher.update(content);
+            hex(&hasher.finalize()) == id
+        };
+        // Git for Windows stores text without the carriage returns that it checks out.
+        let is_same_text = |text: &str| cfg!(windows) && is_same(text.replace("\r\n", "\n").as_bytes());
+        let is_there = |content: Vec<u8>| is_same(&content) || str::from_utf8(&content).is_ok_and(is_same_text);
+        mode != SUBMODULE && self.obeyed.iter().any(overlaps) && !self.in_work_tree(path, mode).is_some_and(is_there)
     }
 
-    fn name_in_work_tree(&self, path: &[u8], mode: u32) -> Option<String> {
+    fn in_work_tree(&self, path: &[u8], mode: u32) -> Option<Vec<u8>> {
         let path = str::from_utf8(path).ok().filter(|path| is_literal(HOST, path))?;
         let work_tree = Folder::open(&self.folder.work_tree).ok()?;
-        let content = match work_tree.dir.read_link_contents(path) {
-            Ok(target) => (mode == LINK).then(|| target.into_os_string().into_encoded_bytes())?,
-            Err(_) => work_tree.read(path).ok()?.filter(|_| mode != LINK)?,
-        };
-        let mut hasher = self.store.format.hasher();
-        hasher.update(format!("blob {}\0", content.len()).as_bytes());
-        hasher.update(&content);
-        Some(hex(&hasher.finalize()))
+        match work_tree.dir.read_link_contents(path) {
+            Ok(target) => (mode == LINK).then(|| target.into_os_string().into_encoded_bytes()),
+            Err(_) => work_tree.read(path).ok()?.filter(|_| mode != LINK),
+        }
     }
 
     /// Whether a branch or `HEAD` would bring such an entry by becoming `new`. A new branch is compared with `HEAD`.

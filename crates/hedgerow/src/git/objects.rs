@@ -93,7 +93,7 @@ fn import_loose([real, private]: [&Folder; 2], path: &str, id: &str, format: For
                 return Err(io::Error::new(ErrorKind::InvalidData, "its content does not match its name"));
             }
             real.make_parent(path)?;
-            real.dir.rename(&arriving, &real.dir, path)
+            real.rename(&arriving, path)
         });
         placed.inspect_err(|_| drop(real.remove(&arriving)))?;
     }

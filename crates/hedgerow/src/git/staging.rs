@@ -75,7 +75,7 @@ impl Sync<'_> {
         let is_linked = cfg!(unix)
             && state.remove(arriving).and_then(|()| self.real.dir.hard_link(INDEX, &state.dir, arriving)).is_ok()
             && state.open_file(arriving).is_ok_and(|file| file.and_then(|it| checksum_of(&it)).as_deref() == Some(sum));
-        is_linked && state.dir.rename(arriving, &state.dir, INDEX).is_ok()
+        is_linked && state.rename(arriving, INDEX).is_ok()
     }
 
     /// The state folder keeps the private index as it was after the last sync. Returns whether the two are in step.

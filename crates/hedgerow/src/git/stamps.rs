@@ -54,6 +54,8 @@ pub(super) struct Stamps {
     packed: Group,
     shelves: [Group; SHELVES.len()],
     rest: Group,
+    /// Shows an index that was damaged in place. Its time cannot be set back, since git gives that a meaning.
+    index_len: u64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -82,6 +84,7 @@ impl Stamps {
             let folders = folder.list(shelf)?.folders;
             *group = Group::of(folder, if folders.is_empty() { vec![(*shelf).into()] } else { folders }, start);
         }
+        self.index_len = Stamp::of(folder, "index").1;
         let files = STATE_FILES.into_iter().chain(["config", "config.worktree", "logs/HEAD", "logs/refs/stash"]);
         let always = [".", "objects", "objects/pack"].into_iter();
         let mut names: Vec<_> = always.chain(files.filter(|name| folder.dir.exists(name))).map(String::from).collect();
@@ -108,7 +111,8 @@ impl Stamps {
         }
         let shelves = SHELVES.into_iter().zip(&self.shelves).filter(|(_, group)| group.holds(folder));
         let shelves: Vec<_> = shelves.map(|(shelf, _)| shelf).collect();
-        let is_all = shelves.len() == SHELVES.len() && self.rest.holds(folder);
+        let is_all =
+            shelves.len() == SHELVES.len() && self.rest.holds(folder) && self.index_len == Stamp::of(folder, "index").1;
         Unchanged { is_packed: true, shelves, is_all }
     }
 }

@@ -2,6 +2,8 @@
 
 mod config;
 
+use std::collections::BTreeMap;
+
 pub use config::{Setting, settings};
 use serde::{Deserialize, Serialize};
 
@@ -67,8 +69,8 @@ impl GitFolder {
 pub struct Detour {
     /// First on the command's `PATH`. The launcher puts a program called `git` there.
     pub programs: AbsPath,
-    /// Config files that git would include only if the git folder were in its usual place.
-    pub includes: Vec<AbsPath>,
+    /// For each common folder, the config files that git would include only if that were in its usual place.
+    pub includes: BTreeMap<AbsPath, Vec<AbsPath>>,
 }
 
 impl Detour {

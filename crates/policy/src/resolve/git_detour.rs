@@ -10,25 +10,20 @@ use crate::{AbsPath, Access, Node, Origin, Os, Policy, Rule, Site};
 
 impl Policy {
     /// The private folders are already listed, and `store` holds them.
-    pub(super) fn add_git_detour(&mut self, top: &Repository, store: &AbsPath, links: &mut Links<'_>, site: &Site) {
+    pub(super) fn add_git_detour(
+        &mut self,
+        covered: &[Repository],
+        store: &AbsPath,
+        links: &mut Links<'_>,
+        site: &Site,
+    ) {
         let programs = store.join("bin");
         let private = self.git.iter().map(|folder| (folder.private(), Access::Write));
         for (path, access) in private.chain([(programs.clone(), Access::Read)]) {
             self.rules.set(Rule { path, access, origin: Origin::PrivateGit, node: Node::Folder });
         }
         self.put_first_on_path(&programs);
-
-        let mut includes = Vec::new();
-        let own_config = links.follow_from(&top.common, b"config");
-        for file in links.user_git_configs(site).into_iter().chain([own_config.clone()]) {
-            let Some(base) = file.links.last().map_or(&file.path, |(link, _)| link).parent() else { continue };
-            for setting in links.git_settings(&file) {
-                let is_moved = setting.is("include", "path") && file.path == own_config.path;
-                if is_moved || (setting.is("includeif", "path") && holds_for(&setting, &top.own.path, &base, site)) {
-                    includes.extend(links.follow_setting(&base, &setting, site).map(|found| found.path));
-                }
-            }
-        }
+        let includes = covered.iter().map(|it| (it.common.path.clone(), lost_includes(it, links, site))).collect();
         self.git_detour = Some(Detour { programs, includes });
     }
 
@@ -51,6 +46,21 @@ impl Policy {
         // In a run within a run, the outer one has noted the user's.
         self.variables.entry("HEDGEROW_ZDOTDIR".into()).or_insert(users);
     }
+}
+
+fn lost_includes(repository: &Repository, links: &mut Links<'_>, site: &Site) -> Vec<AbsPath> {
+    let (mut includes, own) = (Vec::new(), &repository.own.path);
+    let own_config = links.follow_from(&repository.common, b"config");
+    for file in links.user_git_configs(site).into_iter().chain([own_config.clone()]) {
+        let Some(base) = file.links.last().map_or(&file.path, |(link, _)| link).parent() else { continue };
+        for setting in links.git_settings(&file) {
+            let is_moved = setting.is("include", "path") && file.path == own_config.path;
+            if is_moved || (setting.is("includeif", "path") && holds_for(&setting, own, &base, site)) {
+                includes.extend(links.follow_setting(&base, &setting, site).map(|found| found.path));
+            }
+        }
+    }
+    includes
 }
 
 /// Whether the condition is a `gitdir` pattern that matches `git_folder`. It is in a file in `base`.

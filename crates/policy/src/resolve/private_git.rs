@@ -31,8 +31,9 @@ impl Policy {
             )));
         }
         let store = links.follow_path(&site.private_folder).path.join("git");
-        let mut pending = vec![top.clone()];
-        while let Some(Repository { work_tree, own, common }) = pending.pop() {
+        let (mut pending, mut covered) = (vec![top], Vec::new());
+        while let Some(repository) = pending.pop() {
+            let Repository { work_tree, own, common } = &repository;
             let folder = |path: &AbsPath| GitFolder {
                 path: path.clone(),
                 state: store.join(Site::private_folder_name(path)),
@@ -44,12 +45,7 @@ impl Policy {
                 self.cover(folder(&common.path), site, disk)?;
             }
             self.cover(folder(&own.path), site, disk)?;
-            if !site.can_replace_tmp {
-                // Git enters submodules without going through `PATH`, so they stay read-only.
-                self.add_git_detour(&top, &store, &mut links, site);
-                break;
-            }
-            for place in links.submodules(&work_tree) {
+            for place in links.submodules(work_tree) {
                 let is_ours = |it: &Repository| {
                     it.own.path == it.common.path
                         && (it.own.path.starts_with(&own.path.join("modules")) || it.own.path.starts_with(&place.path))
@@ -57,6 +53,10 @@ impl Policy {
                 };
                 pending.extend(links.repository(&place.path).filter(|it| is_ours(it) && points_back(&mut links, it)));
             }
+            covered.push(repository);
+        }
+        if !site.can_replace_tmp {
+            self.add_git_detour(&covered, &store, &mut links, site);
         }
         Ok(())
     }

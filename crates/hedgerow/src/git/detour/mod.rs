@@ -3,6 +3,8 @@
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
+#[cfg(unix)]
+pub(super) mod requests;
 #[cfg(windows)]
 pub(crate) mod stand_in;
 
@@ -25,21 +27,22 @@ pub(super) struct Furnisher<'a> {
 
 impl Furnisher<'_> {
     pub fn furnish(&self, detour: &Detour) -> io::Result<()> {
-        let Some(own) = self.policy.git.iter().find(|folder| folder.is_checked_out) else { return Ok(()) };
+        let checked_out = Vec::from_iter(self.policy.git.iter().filter(|folder| folder.is_checked_out));
         for folder in self.policy.git.iter().filter(|folder| folder.is_common()) {
             let private = Folder::open(&folder.private())?;
             // Git looks at the other work trees so as not to move a branch that one has checked out.
             let others = std::fs::read_dir(folder.path.join("worktrees").to_host()).into_iter().flatten().flatten();
             let others = others.map(|entry| format!("worktrees/{}", entry.file_name().to_string_lossy()));
             let mut names = Vec::from(["hooks", "info"].map(String::from));
-            names.extend(others.filter(|name| folder.path.join(name) != own.path));
+            names.extend(others.filter(|name| checked_out.iter().all(|own| own.path != folder.path.join(name))));
             self.show_real_parts(folder, &private, &names)?;
-            write_if_changed(&private, INCLUDES, &Vec::from_iter(detour.includes.iter().flat_map(include)))?;
+            let includes = detour.includes.get(&folder.path).into_iter().flatten();
+            write_if_changed(&private, INCLUDES, &Vec::from_iter(includes.flat_map(include)))?;
         }
         std::fs::create_dir_all(detour.programs.to_host())?;
         let programs = Folder { breaks_locks: true, ..Folder::open(&detour.programs)? };
         write_if_changed(&programs, Detour::START_UP, os::FOR_BASH)?;
-        self.place_git(&programs, own)
+        self.place_git(&programs, &checked_out)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `git.exe` in the sandbox: runs git on the private folder where it would have used the workspace's real one.
+//! `git.exe` in the sandbox: runs git on the private folder where it would have used a real one.
 
 use std::ffi::OsString;
 use std::io;
@@ -19,7 +19,7 @@ const FAILURE: i32 = 128;
 pub(super) struct Route {
     /// The real one.
     pub git: AbsPath,
-    pub folder: GitFolder,
+    pub folders: Vec<GitFolder>,
 }
 
 /// Does not return if this executable is a stand-in.
@@ -37,11 +37,10 @@ fn run(route: &Path) -> io::Result<i32> {
     let route: Route = serde_json::from_slice(&std::fs::read(route)?)?;
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let mut git = Command::new(&*route.git.to_host());
-    if route.would_use_real_folder(&arguments)? {
-        let as_variable = |path: &AbsPath| String::from_utf8_lossy(&spelling(path)).into_owned();
-        git.env("GIT_DIR", as_variable(&route.folder.private()));
+    if let Some(folder) = route.folder_for(&arguments)? {
+        git.env("GIT_DIR", for_git(&folder.private()));
         if std::env::var_os("GIT_WORK_TREE").is_none_or(|value| value.is_empty()) {
-            git.env("GIT_WORK_TREE", as_variable(&route.folder.work_tree));
+            git.env("GIT_WORK_TREE", for_git(&folder.work_tree));
         }
     }
     // Git gets Ctrl-C too, and the caller must wait while it removes its locks.
@@ -49,13 +48,21 @@ fn run(route: &Path) -> io::Result<i32> {
     Ok(git.args(arguments).status()?.code().unwrap_or(FAILURE))
 }
 
+fn for_git(path: &AbsPath) -> String {
+    String::from_utf8_lossy(&spelling(path)).into_owned()
+}
+
 impl Route {
-    fn would_use_real_folder(&self, arguments: &[OsString]) -> io::Result<bool> {
-        let Some(options) = options_that_locate(arguments) else { return Ok(false) };
+    /// The real folder that git would use.
+    fn folder_for(&self, arguments: &[OsString]) -> io::Result<Option<&GitFolder>> {
+        let Some(options) = options_that_locate(arguments) else { return Ok(None) };
         let mut ask = Command::new(&*self.git.to_host());
-        let said = ask.args(options).args(["rev-parse", "--absolute-git-dir"]).stdin(Stdio::null()).output()?.stdout;
-        let found = crate::site::real_path(String::from_utf8_lossy(&said).trim_end().as_ref());
-        Ok(found.is_ok_and(|found| found == self.folder.path))
+        // They are another account's. This only asks, and git does not look at the owner of a folder that it is given.
+        ask.args(["-c", "safe.directory=*"]).args(options).args(["rev-parse", "--absolute-git-dir"]);
+        let said = ask.stdin(Stdio::null()).output()?.stdout;
+        let Ok(found) = Path::new(String::from_utf8_lossy(&said).trim_end()).canonicalize() else { return Ok(None) };
+        // A `.git` file may spell the folder in another letter case, or by a short name.
+        Ok(self.folders.iter().find(|folder| folder.path.to_host().canonicalize().is_ok_and(|it| it == found)))
     }
 }
 
@@ -64,7 +71,7 @@ fn options_that_locate(arguments: &[OsString]) -> Option<Vec<&OsString>> {
     let (mut options, mut rest) = (Vec::new(), arguments.iter());
     while let Some(argument) = rest.next() {
         match &*argument.to_string_lossy() {
-            "-C" | "-c" | "--git-dir" | "--work-tree" | "--namespace" | "--config-env" => {
+            "-C" | "-c" | "--git-dir" | "--work-tree" | "--namespace" | "--config-env" | "--attr-source" => {
                 options.extend([argument].into_iter().chain(rest.next()));
             }
             word if word == "--bare" || word.starts_with("--git-dir=") => options.push(argument),

@@ -5,7 +5,7 @@ use std::io;
 use hedgerow_policy::AbsPath;
 use hedgerow_policy::git::GitFolder;
 
-use super::{Folder, Furnisher, write_if_changed};
+use super::{Folder, Furnisher, requests, write_if_changed};
 
 /// A login shell sets `PATH` anew or, on macOS, puts the system's folders first.
 pub(super) const FOR_BASH: &[u8] = br#"[[ $PATH == "${BASH_SOURCE%/*}":* ]] || PATH=${BASH_SOURCE%/*}:$PATH"#;
@@ -18,15 +18,21 @@ impl Furnisher<'_> {
         names.iter().try_for_each(|name| link(private, name, &folder.path.join(name)))
     }
 
-    pub(super) fn place_git(&self, programs: &Folder, own: &GitFolder) -> io::Result<()> {
+    pub(super) fn place_git(&self, programs: &Folder, checked_out: &[&GitFolder]) -> io::Result<()> {
         ZSH_FILES.iter().try_for_each(|name| write_if_changed(programs, name, FOR_ZSH))?;
-        let values =
-            [("git", &self.git), ("real", &own.path), ("private", &own.private()), ("work_tree", &own.work_tree)];
-        let assignments = values.iter().flat_map(|(name, path)| {
-            let parts: Vec<_> = path.as_bytes().split(|&byte| byte == b'\'').collect();
-            [b"hedgerow_", name.as_bytes(), b"='", &parts.join(&br"'\''"[..]), b"'\n"].concat()
-        });
-        let script = [b"#!/bin/sh\n".to_vec(), assignments.collect(), include_bytes!("git.sh").to_vec()].concat();
+        let mut script = [b"#!/bin/sh\nhedgerow_shared=\n", &*assign("git", &self.git)].concat();
+        if let [top, _, ..] = checked_out {
+            // If this fails, so does attending to it, and the user is told then.
+            let _ = requests::hang_bell(top);
+            script.extend(assign("shared", &top.private().join(requests::SHARED)));
+            script.extend(self.policy.git_detour.iter().flat_map(|it| assign("self", &it.programs.join("git"))));
+        }
+        script.extend(b"route() { case $1 in\n");
+        for folder in checked_out {
+            let places = [assign("private", &folder.private()), assign("work_tree", &folder.work_tree)].concat();
+            script.extend([&*quote(&folder.path), b")\n", &places, b";;\n"].concat());
+        }
+        script.extend([b"*) false ;;\nesac; }\n\n", &include_bytes!("git.sh")[..]].concat());
         if programs.read("git")?.as_ref() != Some(&script) {
             let lock = programs.lock("git")?;
             programs.dir.set_permissions("git.lock", cap_std::fs::PermissionsExt::from_mode(0o700))?;
@@ -34,6 +40,15 @@ impl Furnisher<'_> {
         }
         Ok(())
     }
+}
+
+fn assign(name: &str, path: &AbsPath) -> Vec<u8> {
+    [b"hedgerow_", name.as_bytes(), b"=", &quote(path), b"\n"].concat()
+}
+
+fn quote(path: &AbsPath) -> Vec<u8> {
+    let parts: Vec<_> = path.as_bytes().split(|&byte| byte == b'\'').collect();
+    [b"'", &*parts.join(&br"'\''"[..]), b"'"].concat()
 }
 
 fn link(private: &Folder, name: &str, target: &AbsPath) -> io::Result<()> {

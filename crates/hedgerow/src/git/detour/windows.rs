@@ -39,8 +39,8 @@ impl Furnisher<'_> {
         wanted.iter().try_for_each(|(name, content)| private.write(name, content))
     }
 
-    pub(super) fn place_git(&self, programs: &Folder, own: &GitFolder) -> io::Result<()> {
-        let route = Route { git: self.git.clone(), folder: own.clone() };
+    pub(super) fn place_git(&self, programs: &Folder, checked_out: &[&GitFolder]) -> io::Result<()> {
+        let route = Route { git: self.git.clone(), folders: checked_out.iter().copied().cloned().collect() };
         write_if_changed(programs, ROUTE, &serde_json::to_vec(&route)?)?;
         let version = |file: std::fs::Metadata| Ok::<_, io::Error>((file.len(), file.modified()?));
         let wanted = version(self.helper.metadata()?)?;
