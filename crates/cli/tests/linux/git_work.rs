@@ -110,7 +110,7 @@ fn commits_in_submodules() {
     assert_eq!(fixture.outside("git -C a/lib/deep log -1 --format=%s $(git -C a/lib rev-parse @:deep)"), "each\n");
     outside(&fixture, "git config --global submodule.recurse true");
     inside(&fixture, "git switch -q --detach @~; git switch -q main");
-    inside(&fixture, "git -C a/lib config --replace-all core.fsmonitor 'touch $OUTSIDE/ran'");
+    inside(&fixture, "git -C a/lib config core.fsmonitor 'touch $OUTSIDE/ran #'");
     fixture.inside(&["--git", "--workspace", "a/lib"], "git commit -qm alone --allow-empty");
     let last =
         "git status -s; git -C a/lib log -1 --format=%s; git submodule -q foreach --recursive git fsck; ls $OUTSIDE";
