@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use hedgerow::{Permissions, Policy, Profile};
-use hedgerow_policy::{AbsPath, Access, Disk, Entry, EntryPath, MemoryDisk, Node, Os, RealDisk, Site};
+use hedgerow_policy::{AbsPath, Access, Disk, Entries, Entry, EntryPath, MemoryDisk, Node, Os, RealDisk, Site};
 
 const COMPILE_TARGET: Duration = Duration::from_micros(100);
 const CHECK_TARGET: Duration = Duration::from_micros(1);
@@ -89,8 +89,8 @@ impl Disk for TimedDisk {
         self.ask(|| RealDisk.list(folder))
     }
 
-    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        self.ask(|| RealDisk.links_in(folder))
+    fn entries(&self, folder: &AbsPath) -> Entries {
+        self.ask(|| RealDisk.entries(folder))
     }
 }
 

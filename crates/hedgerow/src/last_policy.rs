@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
-use hedgerow_policy::{AbsPath, Access, Disk, Node, Permissions, Policy, PolicyError, Site};
+use hedgerow_policy::{AbsPath, Access, Disk, Entries, Node, Permissions, Policy, PolicyError, Site};
 
 use crate::mutex::lock;
 
@@ -59,7 +59,7 @@ enum Answer {
     Node(Node),
     Content(Option<Vec<u8>>),
     Names(Vec<Vec<u8>>),
-    Links(Vec<Vec<u8>>),
+    Entries(Entries),
 }
 
 impl Answer {
@@ -68,7 +68,7 @@ impl Answer {
             Self::Node(node) => *node == disk.node(path),
             Self::Content(content) => *content == disk.read_small(path),
             Self::Names(names) => *names == disk.list(path),
-            Self::Links(names) => *names == disk.links_in(path),
+            Self::Entries(entries) => *entries == disk.entries(path),
         }
     }
 }
@@ -98,8 +98,8 @@ impl Disk for Recorder<'_> {
         self.note(folder, Answer::Names, self.disk.list(folder))
     }
 
-    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        self.note(folder, Answer::Links, self.disk.links_in(folder))
+    fn entries(&self, folder: &AbsPath) -> Entries {
+        self.note(folder, Answer::Entries, self.disk.entries(folder))
     }
 }
 

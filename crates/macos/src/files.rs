@@ -3,7 +3,7 @@
 //! A rule for one operation, such as `file-write-unlink`, outranks the rules for its whole family wherever it stands.
 //! Such rules therefore come last, where both readings agree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hedgerow_policy::{AbsPath, Access, Boundary, Node, Policy};
 
@@ -25,7 +25,7 @@ pub(crate) fn write(text: &mut Text, policy: &Policy, glob_matches: &[AbsPath]) 
     text.section(include_str!("sbpl/devices.sb"));
 
     let boundaries: Vec<_> = policy.boundaries().filter(|boundary| !boundary.rule.path.is_root()).collect();
-    write_boundaries(text, boundaries.clone())?;
+    write_boundaries(text, &boundaries)?;
     let dev = AbsPath::unix_root().join("dev");
     let rules = boundaries.iter().map(|boundary| boundary.rule);
     let devices = rules.filter(|rule| rule.access == Access::Write && rule.path.starts_with(&dev));
@@ -65,11 +65,12 @@ impl Change {
 }
 
 /// Paths at one depth cannot hold each other, so those with the same change share a rule.
-fn write_boundaries(text: &mut Text, mut boundaries: Vec<Boundary<'_>>) -> Result<(), PlanError> {
-    let group = |boundary: &Boundary<'_>| (boundary.rule.path.names().count(), Change::of(boundary));
-    boundaries.sort_by_cached_key(group);
-    for alike in boundaries.chunk_by(|left, right| group(left) == group(right)) {
-        let change = Change::of(&alike[0]);
+fn write_boundaries(text: &mut Text, boundaries: &[Boundary<'_>]) -> Result<(), PlanError> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for boundary in boundaries {
+        groups.entry((boundary.rule.path.names().count(), Change::of(boundary))).or_default().push(boundary);
+    }
+    for ((_, change), alike) in groups {
         let (label, reason, action) = match change {
             Change::Hide | Change::HideSecret => ("DENY", "Hidden.", DENY_ALL),
             Change::Show => ("READ", "Readable.", ALLOW_READ),
@@ -79,10 +80,8 @@ fn write_boundaries(text: &mut Text, mut boundaries: Vec<Boundary<'_>>) -> Resul
         let mut filters = text.paths("subpath", label, alike.iter().map(|boundary| &boundary.rule.path))?;
         if matches!(change, Change::Hide | Change::HideSecret | Change::Protect) {
             // `subpath` alone is reported not to stop the name itself from being created.
-            filters = filters
-                .iter()
-                .map(|subpath| format!("{subpath} {}", subpath.replacen("subpath", "literal", 1)))
-                .collect();
+            filters =
+                filters.iter().map(|subpath| [subpath, " (literal", &subpath["(subpath".len()..]].concat()).collect();
             // A name that exists reaches Seatbelt as the disk spells it. A new one is spelt by the command.
             for Boundary { rule, .. } in
                 alike.iter().filter(|it| it.rule.node == Node::Missing && it.above == Access::Write)
@@ -113,6 +112,10 @@ fn passages(policy: &Policy, boundaries: &[Boundary<'_>]) -> BTreeSet<AbsPath> {
 fn pins(policy: &Policy, boundaries: &[Boundary<'_>], glob_matches: &[AbsPath]) -> BTreeSet<AbsPath> {
     let ruled = boundaries.iter().map(|boundary| &boundary.rule.path);
     let guarded = ruled.chain(policy.globs.iter().map(|glob| &glob.base)).chain(glob_matches);
-    let with_folders = guarded.flat_map(|path| std::iter::once(path.clone()).chain(path.ancestors()));
+    let mut previous = AbsPath::unix_root();
+    let with_folders = guarded.flat_map(|path| {
+        let done = std::mem::replace(&mut previous, path.clone());
+        std::iter::once(path.clone()).chain(path.ancestors()).take_while(move |folder| !done.starts_with(folder))
+    });
     with_folders.filter(|path| !path.is_root() && policy.decide(path).access == Access::Write).collect()
 }

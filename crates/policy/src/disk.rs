@@ -33,12 +33,14 @@ pub trait Disk {
     /// The names in a folder; none if it cannot be listed whole.
     fn list(&self, folder: &AbsPath) -> Vec<Vec<u8>>;
 
-    /// Those of the names that are symbolic links.
-    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        let is_link = |name: &Vec<u8>| matches!(self.node(&folder.join(name)), Node::Link(_));
-        self.list(folder).into_iter().filter(is_link).collect()
+    /// The same names, each with what is there if the listing says so.
+    fn entries(&self, folder: &AbsPath) -> Entries {
+        self.list(folder).into_iter().map(|name| (name, None)).collect()
     }
 }
+
+/// What [`Disk::entries`] finds.
+pub type Entries = Vec<(Vec<u8>, Option<Node>)>;
 
 /// This host's file system.
 #[derive(Clone, Copy, Debug)]
@@ -47,16 +49,8 @@ pub struct RealDisk;
 impl Disk for RealDisk {
     fn node(&self, path: &AbsPath) -> Node {
         let path = path.to_host();
-        let found = fs::symlink_metadata(&path).and_then(|found| {
-            Ok(match found.file_type() {
-                kind if kind.is_symlink() => {
-                    Node::Link(fs::read_link(&path)?.into_os_string().into_encoded_bytes().into())
-                }
-                kind if kind.is_dir() => Node::Folder,
-                kind if kind.is_file() => Node::File,
-                _ => Node::Special,
-            })
-        });
+        let link = || Ok(Node::Link(fs::read_link(&path)?.into_os_string().into_encoded_bytes().into()));
+        let found = fs::symlink_metadata(&path).and_then(|found| unless_link(found.file_type()).map_or_else(link, Ok));
         found.unwrap_or_else(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::InvalidInput => {
                 Node::Missing
@@ -68,25 +62,41 @@ impl Disk for RealDisk {
     fn read_small(&self, path: &AbsPath) -> Option<Vec<u8>> {
         // Opening a FIFO would wait for a writer.
         let size = fs::symlink_metadata(path.to_host()).ok().filter(fs::Metadata::is_file)?.len();
-        let mut content = Vec::with_capacity(usize::try_from(size.min(SMALL_FILE_LIMIT)).ok()? + 1);
-        fs::File::open(path.to_host()).ok()?.take(SMALL_FILE_LIMIT).read_to_end(&mut content).ok()?;
+        let size = size.min(SMALL_FILE_LIMIT);
+        let mut content = Vec::with_capacity(usize::try_from(size).ok()?);
+        fs::File::open(path.to_host()).ok()?.take(size).read_to_end(&mut content).ok()?;
         Some(content)
     }
 
     fn list(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        names_in(folder, |_| true)
+        list_with(folder, |name, _| name)
     }
 
-    /// The listing itself says what most entries are.
-    fn links_in(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        names_in(folder, |entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+    fn entries(&self, folder: &AbsPath) -> Entries {
+        list_with(folder, |name, entry| (name, entry.file_type().ok().and_then(unless_link)))
     }
 }
 
-fn names_in(folder: &AbsPath, is_wanted: fn(&fs::DirEntry) -> bool) -> Vec<Vec<u8>> {
-    let entries = fs::read_dir(folder.to_host()).into_iter().flatten();
-    let wanted = entries.filter(|entry| entry.as_ref().map_or(true, is_wanted));
-    wanted.map(|entry| Ok(entry?.file_name().into_encoded_bytes())).collect::<io::Result<_>>().unwrap_or_default()
+/// A link's target takes another question.
+fn unless_link(kind: fs::FileType) -> Option<Node> {
+    match kind {
+        _ if kind.is_symlink() => None,
+        _ if kind.is_dir() => Some(Node::Folder),
+        _ if kind.is_file() => Some(Node::File),
+        _ => Some(Node::Special),
+    }
+}
+
+fn list_with<T>(folder: &AbsPath, describe: fn(Vec<u8>, &fs::DirEntry) -> T) -> Vec<T> {
+    let list = || {
+        let mut found = Vec::with_capacity(16);
+        for entry in fs::read_dir(folder.to_host())? {
+            let entry = entry?;
+            found.push(describe(entry.file_name().into_encoded_bytes(), &entry));
+        }
+        io::Result::Ok(found)
+    };
+    list().unwrap_or_default()
 }
 
 /// A file system given as data: for another OS's policy, and for tests.

@@ -11,6 +11,9 @@ use typed_path::{WindowsComponent, WindowsPath, WindowsPrefix};
 
 use crate::{Os, printable};
 
+/// To start a buffer with, since that takes one allocation and a vector would take two.
+const ZEROS: &[u8] = &[0; 256];
+
 /// An absolute path of any OS, without `.`, `..` or repeated separators. Unix paths may hold any bytes.
 ///
 /// Paths sort name by name, so a folder comes directly before everything in it.
@@ -49,7 +52,7 @@ impl AbsPath {
     /// Splits absolute `text` into its root and the rest, as written.
     pub(crate) fn split_root(windows: bool, text: &[u8]) -> Option<(Self, &[u8])> {
         if !windows {
-            return Some((Self::unix_root(), text.strip_prefix(b"/")?));
+            return text.strip_prefix(b"/").map(|rest| (Self::unix_root(), rest));
         }
         let Some(WindowsComponent::Prefix(prefix)) = WindowsPath::new(text).components().next() else { return None };
         let rest = &text[prefix.as_bytes().len()..];
@@ -96,16 +99,34 @@ impl AbsPath {
         joined
     }
 
-    /// The same path, with `relative` already written behind it, so that pushing its names copies nothing.
-    pub(crate) fn with_room_for(&self, relative: &[u8]) -> Self {
-        let mut roomy = self.with_capacity(self.len + 1 + relative.len());
-        roomy.write_behind(relative);
-        roomy
+    /// As `join`, for text with nothing to normalise.
+    pub(crate) fn join_plain(&self, relative: &str) -> Self {
+        Self { len: self.next_name_at() + relative.len(), ..self.copy_before(relative.as_bytes(), 0) }
     }
 
-    fn with_capacity(&self, capacity: usize) -> Self {
-        let mut buffer: Arc<[u8]> = std::iter::repeat_n(self.separator(), capacity).collect();
-        Arc::make_mut(&mut buffer)[..self.len].copy_from_slice(self.as_bytes());
+    /// The deepest path that both this and `other` are in, or else this one's root.
+    pub(crate) fn shared_with(&self, other: &Self) -> Self {
+        let shared = shared_len(self.as_bytes(), other.as_bytes());
+        let len = (self.root_len..=shared).rfind(|&len| self.has_boundary_at(len) && other.has_boundary_at(len));
+        Self { len: len.unwrap_or(self.root_len), ..self.clone() }
+    }
+
+    /// The same path, with `relative` already written behind it, so that pushing its names copies nothing.
+    pub(crate) fn with_room_for(&self, relative: &[u8]) -> Self {
+        if relative.is_empty() { self.clone() } else { self.copy_before(relative, 0) }
+    }
+
+    /// A copy whose buffer goes on with a separator, `text` and `spare` more bytes.
+    fn copy_before(&self, text: &[u8], spare: usize) -> Self {
+        let start = self.next_name_at();
+        let mut buffer: Arc<[u8]> = match ZEROS.get(..start + text.len() + spare) {
+            Some(zeros) => zeros.into(),
+            None => vec![0; start + text.len() + spare].into(),
+        };
+        let bytes = Arc::make_mut(&mut buffer);
+        bytes[..self.len].copy_from_slice(self.as_bytes());
+        bytes[start - 1] = self.separator();
+        bytes[start..][..text.len()].copy_from_slice(text);
         Self { buffer, ..*self }
     }
 
@@ -116,12 +137,13 @@ impl AbsPath {
 
     fn write_behind(&mut self, text: &[u8]) {
         let (start, separator) = (self.next_name_at(), self.separator());
-        if self.buffer.len() < start + text.len() || Arc::strong_count(&self.buffer) > 1 {
-            *self = self.with_capacity(2 * start + text.len());
+        match Arc::get_mut(&mut self.buffer).and_then(|buffer| buffer.get_mut(start - 1..start + text.len())) {
+            Some([first, rest @ ..]) => {
+                *first = separator;
+                rest.copy_from_slice(text);
+            }
+            _ => *self = self.copy_before(text, self.len),
         }
-        let buffer = Arc::make_mut(&mut self.buffer);
-        buffer[start - 1] = separator;
-        buffer[start..][..text.len()].copy_from_slice(text);
     }
 
     pub(crate) fn push(&mut self, name: &[u8]) {
@@ -164,13 +186,37 @@ impl AbsPath {
         self.split(&self.as_bytes()[self.root_len..])
     }
 
+    /// The root or the name that follows the first `len` bytes, which are none or a folder's, and where it ends.
+    #[inline(always)]
+    pub(crate) fn component_after(&self, len: usize) -> Option<(&[u8], usize)> {
+        let (bytes, separator) = (self.as_bytes(), self.separator());
+        if len == 0 {
+            return Some((&bytes[..self.root_len], self.root_len));
+        }
+        let start = len + usize::from(len > self.root_len);
+        let rest = bytes.get(start..).filter(|rest| !rest.is_empty())?;
+        let name = &rest[..rest.iter().position(|&byte| byte == separator).unwrap_or(rest.len())];
+        Some((name, start + name.len()))
+    }
+
+    /// Whether the first `len` bytes are this path or a folder above it.
+    pub(crate) fn has_boundary_at(&self, len: usize) -> bool {
+        len == self.root_len || len == self.len || self.as_bytes().get(len) == Some(&self.separator())
+    }
+
     /// The root, then the names below it.
     pub(crate) fn components(&self) -> impl Iterator<Item = &[u8]> {
-        std::iter::once(&self.as_bytes()[..self.root_len]).chain(self.names())
+        let mut len = 0;
+        std::iter::from_fn(move || {
+            let name;
+            (name, len) = self.component_after(len)?;
+            Some(name)
+        })
     }
 
     pub fn file_name(&self) -> Option<&[u8]> {
-        self.names().next_back()
+        let separator = self.separator();
+        self.as_bytes()[self.root_len..].rsplit(|&byte| byte == separator).next().filter(|name| !name.is_empty())
     }
 
     /// What follows `base` in this path: empty if they are equal, `None` if this path is not in `base`.
@@ -182,9 +228,10 @@ impl AbsPath {
 
     /// Whether this path is `base` or lies below it.
     pub fn starts_with(&self, base: &Self) -> bool {
-        self.strip_prefix(base).is_some()
+        self.has_boundary_at(base.len) && self.as_bytes().starts_with(base.as_bytes())
     }
 
+    #[inline(always)]
     pub fn as_bytes(&self) -> &[u8] {
         &self.buffer[..self.len]
     }
@@ -196,8 +243,13 @@ impl AbsPath {
 }
 
 /// `name` as compared on `os`.
+#[inline(always)]
 pub(crate) fn fold_case(os: Os, name: &[u8]) -> Cow<'_, [u8]> {
-    if !os.ignores_case() || name.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+    if os.ignores_case() { lower_case(name) } else { Cow::Borrowed(name) }
+}
+
+fn lower_case(name: &[u8]) -> Cow<'_, [u8]> {
+    if name.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
         return Cow::Borrowed(name);
     }
     // Letter by letter, so that a name folds alike on its own and as part of a path.
@@ -303,6 +355,17 @@ mod tests {
         let path = |text| AbsPath::unix_root().join(text);
         assert!(path("a/b").starts_with(&path("a")) && !path("ab").starts_with(&path("a")));
         assert!(path("a") < path("a/z") && path("a/z") < path("a-b"));
+    }
+
+    #[test]
+    fn finds_the_folder_that_two_paths_share() {
+        let path = |text| AbsPath::unix_root().join(text);
+        for (left, right, shared) in [("a/bc", "a/b", "a"), ("a/b/c", "a/b", "a/b"), ("ab", "a", ""), ("a", "a/b", "a")]
+        {
+            assert_eq!(path(left).shared_with(&path(right)), path(shared));
+        }
+        let drive = |text| AbsPath::parse(Os::Windows, text).unwrap();
+        assert_eq!(drive(r"C:\a").shared_with(&drive(r"D:\a")), drive(r"C:\"));
     }
 
     #[test]

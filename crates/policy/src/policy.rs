@@ -111,7 +111,7 @@ impl Policy {
 
     /// The real path that opening `text` would reach. Relative paths start at `base`.
     pub fn follow(&self, base: &AbsPath, text: &[u8], disk: &dyn Disk) -> AbsPath {
-        let followed = Links::new(disk).follow(base, text);
+        let followed = Links::new(self.os, disk).follow(base, text);
         // A link that a glob hides leads nowhere.
         let mut links = followed.links.into_iter().map(|(link, _)| link);
         links.find(|link| self.globs.covering(link).is_some()).unwrap_or(followed.path)
@@ -124,8 +124,7 @@ impl Policy {
 
     /// Whether resolving happened to find that nothing is at `path`.
     pub fn found_missing(&self, path: &AbsPath) -> bool {
-        let nearest = self.seen.get(path).or_else(|| path.ancestors().find_map(|folder| self.seen.get(&folder)));
-        nearest == Some(&Node::Missing)
+        self.seen.is_missing(path)
     }
 
     /// Every path rule, parents first.
@@ -165,7 +164,9 @@ impl Policy {
         let narrowed = opened
             .flat_map(|(writable, _)| self.rules.walk_in(&writable.path))
             .filter(|(rule, above)| rule.access < *above && self.is_needed(rule, *above));
-        let mut pinned: BTreeSet<_> = narrowed.flat_map(|(rule, _)| self.movable_ancestors(&rule.path)).collect();
+        let mut narrowed: Vec<_> = narrowed.map(|(rule, _)| &rule.path).collect();
+        narrowed.dedup_by_key(|path| path.parent());
+        let mut pinned: BTreeSet<_> = narrowed.into_iter().flat_map(|path| self.movable_ancestors(path)).collect();
         pinned.extend(self.globs.iter().flat_map(|glob| self.movable_ancestors(&glob.base.join("*"))));
         pinned
     }

@@ -1,21 +1,30 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::path::fold_case;
+use crate::path::{fold_case, shared_len};
 use crate::{AbsPath, Access, Os, Rule};
 
 /// Rules by path. A look-up costs one search per name in the path, however many rules there are.
 #[derive(Clone, Debug)]
 pub(crate) struct RuleTree {
     os: Os,
-    /// The first one holds the roots. Clones share them until one changes.
-    branches: Arc<Vec<Branch>>,
+    /// The first one holds the roots.
+    branches: Vec<Branch>,
     /// Every branch's name, with its case folded.
     names: Vec<u8>,
+    /// The path of the last slot, and the way there. Rules come folder by folder, so the next search starts on it.
+    last_path: Vec<u8>,
+    trail: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    path_len: usize,
+    branch: usize,
+    above: Access,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,12 +50,12 @@ pub(crate) struct Slot<'a> {
 
 impl RuleTree {
     pub fn new(os: Os) -> Self {
-        Self { os, branches: vec![Branch::default()].into(), names: Vec::new() }
+        Self { os, branches: vec![Branch::default()], names: Vec::new(), last_path: Vec::new(), trail: Vec::new() }
     }
 
     /// Makes room for about this many more rules, so that adding them moves nothing.
     pub fn reserve(&mut self, rules: usize) {
-        Arc::make_mut(&mut self.branches).reserve(rules * 2 + 32);
+        self.branches.reserve(rules * 2);
         self.names.reserve(rules * 16);
     }
 
@@ -98,21 +107,27 @@ impl RuleTree {
 
     /// To look at a path's rule and change it with one search.
     pub fn slot(&mut self, path: &AbsPath) -> Slot<'_> {
-        let (mut branch, mut access) = (0, Access::Deny);
-        for name in path.components() {
+        let shared = shared_len(&self.last_path, path.as_bytes());
+        while self.trail.pop_if(|step| step.path_len > shared || !path.has_boundary_at(step.path_len)).is_some() {}
+        path.as_bytes().clone_into(&mut self.last_path);
+        let mut at = self.trail.last().copied().unwrap_or(Step { path_len: 0, branch: 0, above: Access::Deny });
+        loop {
+            let access = self.branches[at.branch].rule.as_ref().map_or(at.above, |rule| rule.access);
+            let Some((name, path_len)) = path.component_after(at.path_len) else {
+                return Slot { rule: &mut self.branches[at.branch].rule, access };
+            };
             let name = fold_case(self.os, name);
-            branch = self.child(branch, &name).unwrap_or_else(|at| self.grow(branch, at, &name));
-            access = self.branches[branch].rule.as_ref().map_or(access, |rule| rule.access);
+            let branch = self.child(at.branch, &name).unwrap_or_else(|place| self.grow(at.branch, place, &name));
+            at = Step { path_len, branch, above: access };
+            self.trail.push(at);
         }
-        Slot { rule: &mut Arc::make_mut(&mut self.branches)[branch].rule, access }
     }
 
     fn grow(&mut self, parent: usize, at: usize, name: &[u8]) -> usize {
-        let (start, branches) = (self.names.len(), Arc::make_mut(&mut self.branches));
-        let branch = branches.len();
+        let (start, branch) = (self.names.len(), self.branches.len());
         self.names.extend_from_slice(name);
-        branches[parent].children.insert(at, Child { head: head(name), name: start..self.names.len(), branch });
-        branches.push(Branch::default());
+        self.branches[parent].children.insert(at, Child { head: head(name), name: start..self.names.len(), branch });
+        self.branches.push(Branch::default());
         branch
     }
 
@@ -134,7 +149,8 @@ impl RuleTree {
     pub fn keep_entries(&mut self, folder: &AbsPath, entries: &BTreeSet<AbsPath>) {
         let kept: Vec<_> = entries.iter().filter_map(|entry| self.branch(entry)).collect();
         if let Some(branch) = self.branch(folder) {
-            Arc::make_mut(&mut self.branches)[branch].children.retain(|child| kept.contains(&child.branch));
+            self.branches[branch].children.retain(|child| kept.contains(&child.branch));
+            self.trail.clear();
         }
     }
 
@@ -149,19 +165,15 @@ impl RuleTree {
     }
 
     fn walk_from(&self, start: Option<usize>) -> impl Iterator<Item = (&Rule, Access)> {
-        let mut next = start.map(|branch| (branch, Access::Deny));
-        let mut open: Vec<(std::slice::Iter<'_, Child>, Access)> = Vec::new();
+        let mut pending = Vec::new();
+        pending.extend(start.map(|branch| (branch, Access::Deny)));
         std::iter::from_fn(move || {
             loop {
-                while next.is_none() {
-                    let (children, access) = open.last_mut()?;
-                    next = children.next().map(|child| (child.branch, *access));
-                    open.pop_if(|_| next.is_none());
-                }
-                let (branch, above) = next.take()?;
+                let (branch, above) = pending.pop()?;
                 let Branch { rule, children } = &self.branches[branch];
-                if !children.is_empty() {
-                    open.push((children.iter(), rule.as_ref().map_or(above, |rule| rule.access)));
+                let access = rule.as_ref().map_or(above, |rule| rule.access);
+                for child in children.iter().rev() {
+                    pending.push((child.branch, access));
                 }
                 if let Some(rule) = rule {
                     return Some((rule, above));
@@ -208,6 +220,22 @@ impl<'de> Deserialize<'de> for RuleTree {
 mod tests {
     use super::*;
     use crate::{Node, Origin};
+
+    #[test]
+    fn a_slot_is_found_whatever_slot_came_before() {
+        let unix = ["/", "/a", "/a/b", "/a/bc", "/ab", "/a/b/c", "/A/b"];
+        let windows = [r"C:\", r"C:\a", r"C:\a\b", r"D:\a", r"\\h\s", r"\\h\s\a", r"\\h\sa"];
+        for (os, texts) in [(Os::Linux, unix), (Os::Macos, unix), (Os::Windows, windows)] {
+            let (paths, mut tree) = (texts.map(|text| AbsPath::parse(os, text).unwrap()), RuleTree::new(os));
+            let pairs = paths.iter().flat_map(|first| paths.iter().flat_map(move |second| [first, second]));
+            for (path, access) in pairs.zip([Access::Read, Access::Write, Access::Deny].into_iter().cycle()) {
+                let (before, slot) = (tree.access(path), tree.slot(path));
+                assert_eq!(slot.access, before, "{path}");
+                *slot.rule = Some(Rule { path: path.clone(), access, origin: Origin::Profile, node: Node::Folder });
+                assert_eq!(tree.at(path).map(|rule| (&rule.path, rule.access)), Some((path, access)));
+            }
+        }
+    }
 
     #[test]
     fn names_that_start_alike_are_kept_apart_and_in_order() {

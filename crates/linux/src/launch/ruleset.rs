@@ -80,7 +80,7 @@ impl Ruleset {
                 Grant::List(path) => (path, allow(path, Rights::LIST)),
                 Grant::Connect(path) => (path, allow(path, Rights(RESOLVE_UNIX & self.handled))),
                 Grant::ReadEntries { folder, except } => {
-                    (folder, self.allow_entries(folder, |entry| !except.contains(entry)))
+                    (folder, self.allow_entries(folder, |entry| except.binary_search(entry).is_err()))
                 }
             };
             unless_unreachable(added).step(format_args!("add a Landlock rule for {path}"))?;

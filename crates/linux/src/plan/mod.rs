@@ -8,8 +8,6 @@ mod resolver_files;
 mod scan;
 mod ssh_config;
 
-use std::collections::BTreeSet;
-
 pub use gateway::{Door, GatewayPlan};
 use hedgerow_policy::{AbsPath, Access, Node, Policy};
 pub use resolver_files::resolver_files;
@@ -91,7 +89,8 @@ pub enum Grant {
     /// Reading each entry that the folder has at launch, but for those named.
     ReadEntries {
         folder: AbsPath,
-        except: BTreeSet<AbsPath>,
+        /// In order.
+        except: Vec<AbsPath>,
     },
 }
 

@@ -8,35 +8,39 @@ use super::{GlobMatch, Mount, Place, Source, may_need_reserving};
 const OWN_DEVICES: [&str; 10] =
     ["null", "zero", "full", "random", "urandom", "tty", "console", "ptmx", "pts", "mqueue"];
 
+/// A little more than the default profile has.
+const USUAL_RULES: usize = 100;
+
 pub(super) fn plan(policy: &Policy, matches: &[GlobMatch], replaced: &[(AbsPath, String)]) -> Vec<Mount> {
     let root = AbsPath::unix_root();
     let (dev, proc, shm) = (root.join("dev"), root.join("proc"), root.join("dev/shm"));
-    let mut wanted = Vec::with_capacity(policy.rules().count() + 3 + replaced.len() + matches.len());
-    wanted.extend(
-        [(&dev, Source::Dev), (&shm, Source::Memory), (&proc, Source::Proc)]
-            .map(|(path, source)| (path, source, &Node::Folder)),
-    );
+    let mut wanted: Vec<(&AbsPath, Source, &Node)> = Vec::with_capacity(USUAL_RULES + replaced.len() + matches.len());
     let is_own_device =
         |path: &AbsPath| *path == dev || OWN_DEVICES.iter().any(|name| path.starts_with(&dev.join(name)));
-    let is_in_force = |rule: &&Rule| rule.access == Access::Deny || policy.decide(&rule.path).access == rule.access;
+    let is_in_force = |rule: &&Rule| {
+        rule.access == Access::Deny || policy.globs.is_empty() || policy.decide(&rule.path).access == rule.access
+    };
     for rule in policy.rules().filter(|rule| !rule.path.is_root()).filter(is_in_force) {
-        let in_dev = rule.path.starts_with(&dev) && !rule.path.starts_with(&shm);
+        let in_dev = || rule.path.starts_with(&dev) && !rule.path.starts_with(&shm);
         let source = match rule.access {
             Access::Deny => Source::Mask { stand_in: rule.stand_in().map(String::from), holds_mounts: false },
-            _ if rule.path.starts_with(&proc) || (in_dev && is_own_device(&rule.path)) => continue,
-            Access::Write if in_dev => Source::Device,
+            _ if rule.path.starts_with(&proc) || (in_dev() && is_own_device(&rule.path)) => continue,
+            Access::Write if in_dev() => Source::Device,
             access => Source::Host { path: policy.stored_at(rule), writable: access == Access::Write },
         };
         wanted.push((&rule.path, source, &rule.node));
     }
-    for (path, text) in replaced {
-        wanted.push((path, Source::Mask { stand_in: Some(text.clone()), holds_mounts: false }, &Node::File));
+    for (path, source) in [(&dev, Source::Dev), (&shm, Source::Memory), (&proc, Source::Proc)] {
+        wanted.insert(wanted.partition_point(|(ruled, ..)| *ruled < path), (path, source, &Node::Folder));
     }
-    for found in matches {
-        wanted.push((&found.path, Source::Mask { stand_in: None, holds_mounts: false }, &Node::File));
+    if !(replaced.is_empty() && matches.is_empty()) {
+        let texts = replaced.iter().map(|(path, text)| (path, Some(text.clone())));
+        for (path, stand_in) in texts.chain(matches.iter().map(|found| (&found.path, None))) {
+            wanted.push((path, Source::Mask { stand_in, holds_mounts: false }, &Node::File));
+        }
+        wanted.retain(|(path, ..)| !is_below_match(path, matches));
+        wanted.sort_by_key(|(path, ..)| *path);
     }
-    wanted.retain(|(path, ..)| !is_below_match(path, matches));
-    wanted.sort_by_key(|(path, ..)| *path);
     // Of two for one path, the later stays. A match may be another run's placeholder, so it must still be reserved.
     wanted.dedup_by(|later, earlier| {
         let is_same = later.0 == earlier.0;

@@ -3,7 +3,8 @@
 
 mod table;
 
-use std::ffi::{OsStr, OsString};
+use std::borrow::Cow;
+use std::ffi::OsStr;
 
 use bstr::ByteSlice;
 pub use table::Planting;
@@ -55,14 +56,15 @@ struct Setup<'a> {
 
 impl Setup<'_> {
     fn add(&mut self, cache: &Cache) {
-        let (users, private) = (self.users(cache.variable, cache.usual), self.caches.folder.join(cache.folder));
-        if users.as_ref().is_some_and(|users| self.is_granted(users)) {
-            return;
-        }
+        let private = self.caches.folder.join(cache.folder);
         let is_used = || cache.in_place_unless.is_some_and(|name| self.exists(&private.join(name)));
         let network = &self.policy.network;
         let is_offline = network.reach == Reach::Blocked && network.host_ports.is_empty();
         if cache.in_place_unless.is_some() && is_offline && !is_used() {
+            return;
+        }
+        let users = self.users(cache.variable, cache.usual);
+        if users.as_ref().is_some_and(|users| self.is_granted(users)) {
             return;
         }
         let is_wanted = cache.project_file.is_none_or(|name| self.exists(&self.site.workspace.join(name)) || is_used());
@@ -73,7 +75,7 @@ impl Setup<'_> {
         let is_above = users.parent().is_some_and(|parent| self.site.workspace.starts_with(&parent));
         for &(part, planting) in cache.seeds {
             if if planting == Planting::Config { !is_above } else { is_wanted } {
-                let target = format!("{}/{part}", cache.folder);
+                let target = [cache.folder, "/", part].concat();
                 self.caches.seeds.push(Seed { source: users.join(part), target, planting });
             }
         }
@@ -81,9 +83,12 @@ impl Setup<'_> {
 
     /// Go reads the download folder of another module cache as a proxy.
     fn reuse_go_modules(&mut self) {
+        if !self.is_moved("GOMODCACHE") {
+            return;
+        }
         let in_go_path = || Some(self.users("GOPATH", "go")?.join("pkg/mod"));
         let downloads = self.site.path_variable("GOMODCACHE").or_else(in_go_path).map(|it| it.join("cache/download"));
-        let Some(downloads) = downloads.filter(|it| self.is_moved("GOMODCACHE") && self.exists(it)) else { return };
+        let Some(downloads) = downloads.filter(|it| self.exists(it)) else { return };
         // The variable would override what `go env -w` has saved.
         let saved = || {
             let settings = match self.site.os {
@@ -133,7 +138,7 @@ impl Setup<'_> {
 
     /// The folder that the launcher's `variable` names, or else `usual` in the home folder.
     fn users(&self, variable: &str, usual: &str) -> Option<AbsPath> {
-        let named = self.site.variables.get(&self.name(variable));
+        let named = self.site.variables.get(&*self.name(variable));
         let named = named.and_then(|value| AbsPath::parse(self.site.os, value.as_encoded_bytes()));
         named.or_else(|| Some(self.site.homes.first()?.join(usual)))
     }
@@ -144,15 +149,19 @@ impl Setup<'_> {
     }
 
     fn exists(&self, path: &AbsPath) -> bool {
-        !matches!(self.disk.node(path), Node::Missing | Node::Unknown)
+        !self.policy.found_missing(path) && !matches!(self.disk.node(path), Node::Missing | Node::Unknown)
     }
 
-    fn name(&self, variable: &str) -> OsString {
-        if self.site.os == Os::Windows { variable.to_uppercase().into() } else { variable.into() }
+    fn name<'n>(&self, variable: &'n str) -> Cow<'n, OsStr> {
+        if self.site.os == Os::Windows {
+            Cow::Owned(variable.to_uppercase().into())
+        } else {
+            OsStr::new(variable).into()
+        }
     }
 
     fn current(&self, variable: &str) -> Option<Vec<u8>> {
-        let value = self.policy.variables.get(&self.name(variable)).filter(|value| !value.is_empty())?;
+        let value = self.policy.variables.get(&*self.name(variable)).filter(|value| !value.is_empty())?;
         Some(value.as_encoded_bytes().into())
     }
 
@@ -166,9 +175,10 @@ impl Setup<'_> {
         let is_free = self.rules.leaves_open(&name);
         if is_free {
             // npm reads its variables in any letter case.
-            let upper = variable.to_uppercase();
-            self.policy.variables.remove(OsStr::new(&upper));
-            self.policy.variables.insert(name, value.to_os_str_lossy().into_owned());
+            if variable.starts_with(char::is_lowercase) {
+                self.policy.variables.remove(OsStr::new(&variable.to_ascii_uppercase()));
+            }
+            self.policy.variables.insert(name.into_owned(), value.to_os_str_lossy().into_owned());
         }
         is_free
     }

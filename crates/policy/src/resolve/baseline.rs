@@ -3,7 +3,7 @@
 use super::links::Followed;
 use super::{Resolver, secrets};
 use crate::rule_tree::Slot;
-use crate::{AbsPath, Access, Node, Origin, Os, PolicyError, Rule};
+use crate::{AbsPath, Access, Node, Origin, PolicyError, Rule};
 
 /// Other tools run what these hold, so a missing one must not be created either.
 const ALWAYS_PROTECTED: [&str; 5] = [".git", ".codex", ".agents", ".claude", ".hedgerow"];
@@ -38,11 +38,10 @@ impl Resolver<'_> {
     fn hide_all(&mut self, base: &AbsPath, list: &[&str]) {
         let base = self.links.follow_path(base);
         // A launch on Linux lists these folders anyway, so a very large one costs it nothing new.
-        if self.site.os == Os::Linux && base.node == Node::Folder && list.len() >= WORTH_A_LISTING {
+        if base.node == Node::Folder && list.len() >= WORTH_A_LISTING {
             self.links.list_ahead(&base.path);
         }
-        for name in list {
-            let secret = self.links.follow_from(&base, name.as_bytes());
+        for secret in self.links.follow_all(&base, list) {
             self.hide(secret);
         }
     }
@@ -65,25 +64,27 @@ impl Resolver<'_> {
         if !self.hide(ssh) || !is_folder {
             return;
         }
-        for name in self.links.disk.list(&folder) {
-            let path = folder.join(&name);
-            let node = self.links.disk.node(&path);
-            if secrets::is_public_in_ssh(&name) && matches!(node, Node::File | Node::Link(_)) {
+        for (path, node) in self.links.links_and(&folder, secrets::is_public_in_ssh) {
+            let name = path.file_name().unwrap_or_default();
+            if secrets::is_public_in_ssh(name) && matches!(node, Node::File | Node::Link(_)) {
                 if self.rules.at(&path).is_none() {
                     self.rules.set(Rule { path, access: Access::Read, origin: Origin::PublicPartOfSecret, node });
                 }
             } else if matches!(node, Node::Link(_)) {
-                let key = self.links.follow(&folder, &name);
+                let key = self.links.follow(&folder, name);
                 self.hide(key);
             }
         }
     }
 
-    pub(super) fn protect_names(&mut self) -> Result<(), PolicyError> {
+    pub(super) fn writable_roots(&self) -> Vec<AbsPath> {
         let is_root =
             |rule: &&Rule| rule.access == Access::Write && rule.node == Node::Folder && rule.origin.is_explicit();
-        let roots: Vec<_> = self.rules.rules().filter(is_root).map(|rule| rule.path.clone()).collect();
-        for root in &roots {
+        self.rules.rules().filter(is_root).map(|rule| rule.path.clone()).collect()
+    }
+
+    pub(super) fn protect_names(&mut self, roots: &[AbsPath]) -> Result<(), PolicyError> {
+        for root in roots {
             for name in ALWAYS_PROTECTED.iter().chain(&PROTECTED_IF_PRESENT) {
                 let found = self.links.follow(root, name.as_bytes());
                 if found.node != Node::Missing || !found.links.is_empty() || ALWAYS_PROTECTED.contains(name) {
@@ -91,7 +92,7 @@ impl Resolver<'_> {
                 }
             }
         }
-        self.protect_repositories(&roots)
+        self.protect_repositories(roots)
     }
 
     /// A `settings.json` that is a link into the workspace is obeyed just the same.

@@ -98,7 +98,7 @@ impl Resolver<'_> {
     /// A hook is often a link to a script in the work tree.
     fn protect_linked_hooks(&mut self, hooks: &Followed) {
         let linked = if hooks.node == Node::Folder { self.links.linked_entries(&hooks.path) } else { Vec::new() };
-        for (_, hook) in linked.into_iter().filter(|(name, _)| !name.ends_with(b".sample")) {
+        for (_, hook) in linked.into_iter().filter(|(link, _)| !link.as_bytes().ends_with(b".sample")) {
             self.guard(hook);
         }
     }

@@ -1,6 +1,7 @@
-use foldhash::{HashMap, HashMapExt};
+use std::sync::Arc;
 
-use crate::{AbsPath, Disk, Node};
+use super::seen::{Seen, listed};
+use crate::{AbsPath, Disk, Entries, Node, Os};
 
 /// As many links as Linux follows in one path.
 const LINK_LIMIT: usize = 40;
@@ -14,41 +15,56 @@ pub(crate) struct Followed {
     pub links: Vec<(AbsPath, Node)>,
 }
 
-/// What the disk has said so far.
-pub(crate) type Seen = HashMap<AbsPath, Node>;
-
 /// Follows symbolic links name by name, asking the disk about each folder once.
 pub(crate) struct Links<'a> {
     pub disk: &'a dyn Disk,
     seen: Seen,
-    /// Folders with all their names.
-    listed: Vec<(AbsPath, Vec<Vec<u8>>)>,
+    /// Elsewhere a file has too many spellings for a listing to rule one out.
+    keeps_listings: bool,
+    /// A real folder that [`Links::follow_path`] went through. The next path mostly starts alike.
+    last_folder: Option<AbsPath>,
 }
 
 impl<'a> Links<'a> {
-    pub fn new(disk: &'a dyn Disk) -> Self {
-        Self { disk, seen: HashMap::with_capacity(112), listed: Vec::new() }
+    pub fn new(os: Os, disk: &'a dyn Disk) -> Self {
+        Self { disk, seen: Seen::with_room(), keeps_listings: os == Os::Linux, last_folder: None }
     }
 
     /// What is at `path`, which has no link before its last name.
     pub fn node(&mut self, path: &AbsPath) -> Node {
-        // Some file systems ignore letter case.
-        let lacks_it = |(folder, names): &(AbsPath, Vec<Vec<u8>>)| {
-            let name =
-                path.strip_prefix(folder).filter(|name| !name.is_empty() && name.is_ascii() && !name.contains(&b'/'));
-            name.is_some_and(|name| !names.iter().any(|listed| listed.eq_ignore_ascii_case(name)))
-        };
-        let ask = || if self.listed.iter().any(lacks_it) { Node::Missing } else { self.disk.node(path) };
-        self.seen.entry(path.clone()).or_insert_with(ask).clone()
+        self.seen.node(path).cloned().unwrap_or_else(|| {
+            let node = self.disk.node(path);
+            self.seen.note(path, &node);
+            node
+        })
     }
 
-    /// For a real Unix folder that many missing names will be sought in: one listing rules them all out.
+    /// For a real folder that many missing names will be sought in: one listing rules them all out.
     pub fn list_ahead(&mut self, folder: &AbsPath) {
-        if self.listed.iter().all(|(listed, _)| listed != folder) {
-            let names = self.disk.list(folder);
-            // It may be a folder that can be entered and not listed.
-            self.listed.extend((!names.is_empty()).then(|| (folder.clone(), names)));
+        if self.keeps_listings {
+            self.entries(folder);
         }
+    }
+
+    /// The entries of the real `folder` that are links, or that `is_wanted` names.
+    pub fn links_and(&mut self, folder: &AbsPath, is_wanted: fn(&[u8]) -> bool) -> Vec<(AbsPath, Node)> {
+        let mut found = Vec::new();
+        for (name, node) in self.entries(folder).iter().filter(|(name, node)| node.is_none() || is_wanted(name)) {
+            let path = folder.join(name);
+            let node = node.clone().unwrap_or_else(|| self.node(&path));
+            found.extend((matches!(node, Node::Link(_)) || is_wanted(name)).then_some((path, node)));
+        }
+        found
+    }
+
+    fn entries(&mut self, folder: &AbsPath) -> Arc<Entries> {
+        self.seen.listing(folder).cloned().unwrap_or_else(|| {
+            let entries = Arc::new(self.disk.entries(folder));
+            if self.keeps_listings {
+                self.seen.note_listing(folder, &entries);
+            }
+            entries
+        })
     }
 
     pub fn into_seen(self) -> Seen {
@@ -56,8 +72,15 @@ impl<'a> Links<'a> {
     }
 
     pub fn follow_path(&mut self, path: &AbsPath) -> Followed {
-        let mut followed = Followed { path: path.root(), node: Node::Folder, links: Vec::new() };
-        path.names().for_each(|name| self.step(&mut followed, name));
+        let start = self.last_folder.as_ref().map_or_else(|| path.root(), |last| path.shared_with(last));
+        let rest = path.strip_prefix(&start).unwrap_or_default();
+        let mut followed = Followed { path: start, node: Node::Folder, links: Vec::new() };
+        for name in path.split(rest) {
+            self.step(&mut followed, name);
+            if followed.node == Node::Folder {
+                self.last_folder = Some(followed.path.clone());
+            }
+        }
         followed
     }
 
@@ -75,9 +98,25 @@ impl<'a> Links<'a> {
         followed
     }
 
+    /// Follows each of `texts`, which are relative and in their plainest form, onward from `base`.
+    pub fn follow_all(&mut self, base: &Followed, texts: &[&str]) -> Vec<Followed> {
+        let listing = self.seen.listing(&base.path).cloned();
+        let follow = |text: &&str| {
+            let first = text.as_bytes().split(|&byte| byte == b'/').next().filter(|name| *name != b".");
+            match listing.as_ref().zip(first).and_then(|(entries, name)| listed(entries, name)) {
+                Some(Node::Missing) => {
+                    Followed { path: base.path.join_plain(text), node: Node::Missing, links: base.links.clone() }
+                }
+                _ => self.follow_from(base, text.as_bytes()),
+            }
+        };
+        texts.iter().map(follow).collect()
+    }
+
     /// Each entry of the real `folder` that is a link, and where it leads.
-    pub fn linked_entries(&mut self, folder: &AbsPath) -> Vec<(Vec<u8>, Followed)> {
-        self.disk.links_in(folder).into_iter().map(|name| (name.clone(), self.follow(folder, &name))).collect()
+    pub fn linked_entries(&mut self, folder: &AbsPath) -> Vec<(AbsPath, Followed)> {
+        let links = self.links_and(folder, |_| false).into_iter();
+        links.map(|(link, _)| (link.clone(), self.follow(folder, link.file_name().unwrap_or_default()))).collect()
     }
 
     fn walk(&mut self, at: &mut Followed, text: &[u8]) {

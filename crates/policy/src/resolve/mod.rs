@@ -12,13 +12,15 @@ mod network;
 mod private_git;
 mod repository;
 mod secrets;
+mod seen;
 mod stated;
 mod temp;
 
 pub(crate) use baseline::is_protected_name;
 use expand::Located;
 use links::Followed;
-pub(crate) use links::{Links, Seen};
+pub(crate) use links::Links;
+pub(crate) use seen::Seen;
 pub(crate) use stated::Stated;
 
 use crate::context::Listed;
@@ -117,7 +119,7 @@ impl<'a> Resolver<'a> {
     fn new(site: &'a Site, disk: &'a dyn Disk) -> Self {
         Self {
             site,
-            links: Links::new(disk),
+            links: Links::new(site.os, disk),
             roots: vec![site.workspace.clone()],
             rules: RuleTree::new(site.os),
             globs: Vec::new(),
@@ -163,8 +165,9 @@ impl<'a> Resolver<'a> {
         direct.iter().filter(|(entry, _)| entry.access > Access::Deny).for_each(|(_, at)| self.show_links(at));
         glob_bases.iter().for_each(|(_, base)| self.keep_links(base));
         if with_baseline {
+            let roots = self.writable_roots();
             self.hide_secrets();
-            self.protect_names()?;
+            self.protect_names(&roots)?;
             self.protect_own_files();
         }
         for (entry, at) in steerable {

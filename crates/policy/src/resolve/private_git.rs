@@ -10,7 +10,7 @@ const SHOWN: [&str; 7] = ["commondir", "hooks", "info", "remotes", "branches", "
 
 impl Policy {
     pub(super) fn add_private_git(&mut self, site: &Site, disk: &dyn Disk) -> Result<(), PolicyError> {
-        let mut links = Links::new(disk);
+        let mut links = Links::new(site.os, disk);
         let Some(top) = links.repository(&site.workspace) else {
             return match site.workspace.ancestors().find_map(|folder| links.repository(&folder)) {
                 Some(outer) if self.decide(&outer.own.path).access != Access::Write => Err(PolicyError::Git(format!(

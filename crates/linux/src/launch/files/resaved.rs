@@ -31,7 +31,7 @@ impl<'a> Resaved<'a> {
             let Grant::ReadEntries { folder, except } = grant else { return None };
             let mut files = files_in(folder).ok()?;
             // A lock file may be a secret on its way into place.
-            files.retain(|name, _| !name.ends_with(b".lock") && !except.contains(&folder.join(name)));
+            files.retain(|name, _| !name.ends_with(b".lock") && except.binary_search(&folder.join(name)).is_err());
             Some((folder, files))
         };
         Self { granted: plan.grants.iter().filter_map(stock).collect(), shown: 0 }
