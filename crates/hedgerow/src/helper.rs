@@ -61,10 +61,6 @@ impl Helper {
         }
     }
 
-    pub fn is_own(&self) -> bool {
-        self.kind == Kind::Own
-    }
-
     /// Looks for the installed helper beside this program and on `PATH`, but never in the workspace.
     pub fn search(site: &Site) -> Option<Self> {
         let beside = std::env::current_exe().ok().and_then(|own| AbsPath::from_host(&own)?.parent());

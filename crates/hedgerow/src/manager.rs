@@ -15,15 +15,7 @@ pub struct Manager {
     pub(crate) site: Arc<Site>,
     helper: Option<PathBuf>,
     /// Only a session has one.
-    pub(crate) memory: Option<Arc<Memory>>,
-}
-
-/// What spares a session's next command from repeating the last one's work.
-#[derive(Debug, Default)]
-pub(crate) struct Memory {
-    #[cfg(target_os = "linux")]
-    pub scanner: hedgerow_linux::Scanner,
-    policy: LastPolicy,
+    pub(crate) last_policy: Option<Arc<LastPolicy>>,
 }
 
 impl Manager {
@@ -39,7 +31,7 @@ impl Manager {
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
         let site = site::of_this_host(workspace.as_ref(), variables)?;
-        Ok(Self { permissions: Arc::new(permissions.into()), site: Arc::new(site), helper: None, memory: None })
+        Ok(Self { permissions: Arc::new(permissions.into()), site: Arc::new(site), helper: None, last_policy: None })
     }
 
     /// The same workspace with other permissions.
@@ -70,8 +62,8 @@ impl Manager {
 
     /// The same for the site of one command. `is_likely` is as for [`LastPolicy::resolve`].
     pub(crate) fn policy_at(&self, site: &Site, is_likely: impl FnOnce(&Arc<Policy>)) -> Result<Arc<Policy>> {
-        Ok(match &self.memory {
-            Some(memory) => memory.policy.resolve(&self.permissions, site, &RealDisk, is_likely)?,
+        Ok(match &self.last_policy {
+            Some(last) => last.resolve(&self.permissions, site, &RealDisk, is_likely)?,
             None => Arc::new(Policy::resolve(&self.permissions, site, &RealDisk)?),
         })
     }

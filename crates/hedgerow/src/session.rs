@@ -37,7 +37,7 @@ impl Session {
     /// On Linux, from its first command on, a session builds the next command's sandbox ahead, and
     /// searches only the folders that have changed for what its deny globs match.
     pub fn new(mut base: Manager) -> Self {
-        base.memory.get_or_insert_default();
+        base.last_policy.get_or_insert_default();
         let nothing = ResolvedGrant::empty(base.site.os);
         Self {
             base,

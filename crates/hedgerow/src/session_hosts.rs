@@ -1,10 +1,11 @@
 //! The hosts that a session has been asked about.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use hedgerow_policy::network::{HostPattern, Target};
 
+use crate::mutex::lock;
 use crate::{Command, Manager, Scope};
 
 type Ask = Arc<dyn Fn(&Target) -> Option<Scope> + Send + Sync>;
@@ -31,19 +32,19 @@ impl SessionHosts {
     pub fn attach(&self, command: &mut Command) {
         let (Some(ask), standing) = (self.ask.clone(), self.standing.clone()) else { return };
         command.ask_about_hosts(move |target| {
-            let (entry, lock) = (target.clone().into(), || standing.lock().unwrap_or_else(PoisonError::into_inner));
+            let entry = target.clone().into();
             // Another command may have had the answer since this one started.
-            if lock().contains(&entry) {
+            if lock(&standing).contains(&entry) {
                 return true;
             }
             let scope = ask(target);
-            lock().extend((scope == Some(Scope::Session)).then_some(entry));
+            lock(&standing).extend((scope == Some(Scope::Session)).then_some(entry));
             scope.is_some()
         });
     }
 
     fn standing(&self) -> Vec<HostPattern> {
-        self.standing.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.standing).clone()
     }
 }
 

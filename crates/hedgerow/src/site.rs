@@ -77,7 +77,7 @@ pub(crate) fn search_path(site: &Site) -> impl Iterator<Item = AbsPath> {
         .filter_map(|folder| AbsPath::from_host(&folder))
 }
 
-/// `executable`, and those of Hedgerow's that are installed beside it.
+/// Those of Hedgerow's executables that are installed beside `executable`, and then itself.
 pub(crate) fn with_siblings(executable: &AbsPath) -> Vec<AbsPath> {
     let siblings = EXECUTABLES.iter().map(|name| executable.join("..").join(name));
     let others = siblings.filter(|path| path != executable && path.to_host().is_file());

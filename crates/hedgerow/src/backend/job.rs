@@ -30,13 +30,7 @@ pub(crate) struct Job {
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux can watch"))]
     pub watches: bool,
     #[cfg(target_os = "linux")]
-    pub memory: Option<Arc<crate::manager::Memory>>,
-    /// The session's spare sandbox, if it was claimed early. The launch takes it.
-    #[cfg(target_os = "linux")]
-    pub claim: Arc<std::sync::Mutex<Option<hedgerow_linux::launch::Claim>>>,
-    /// Why namespaces will be refused, where that is known without trying.
-    #[cfg(target_os = "linux")]
-    pub foreseen_refusal: Option<hedgerow_linux::launch::Failure>,
+    pub head_start: super::linux::HeadStart,
     #[cfg(windows)]
     pub terminal: Option<crate::TerminalSize>,
     pub session: Option<Membership>,
@@ -61,21 +55,16 @@ impl Job {
         let mut site = Site::clone(&manager.site);
         let cwd = site::working_folder(&site, command.cwd.as_deref())?;
         // Usually it is this program itself, whose files the site has already.
-        let other_helper = helper.as_ref().filter(|helper| !helper.is_own() || !site.own_paths.contains(&helper.path));
+        let other_helper = helper.as_ref().filter(|helper| site.own_paths.last() != Some(&helper.path));
         site.own_paths.extend(other_helper.into_iter().flat_map(|helper| site::with_siblings(&helper.path)));
         site.needed_paths.push(cwd.clone());
         site.needed_paths.extend(program_in_host_tmp(command, &site));
         site.can_replace_tmp &= backend == Backend::Linux;
         #[cfg(target_os = "linux")]
-        let foreseen_refusal = hedgerow_linux::launch::foreseen_refusal().inspect(|_| site.can_replace_tmp = false);
-        #[cfg(target_os = "linux")]
-        let mut claim = None;
+        let head_start = super::linux::HeadStart::new(&mut site);
         let policy = manager.policy_at(&site, |_likely| {
-            // A private git folder is not ready for a sandbox's checks until it has been brought in step.
             #[cfg(target_os = "linux")]
-            if let Some(member) = command.session.as_ref().filter(|_| _likely.git.is_empty()) {
-                claim = Some(member.runs.linux.commons.claim(_likely));
-            }
+            head_start.claim_spare(command.session.as_ref(), _likely);
         })?;
         if let Some(limit) =
             policy.limits.for_back_end().filter(|_| !matches!(backend, Backend::Linux | Backend::Windows))
@@ -117,11 +106,7 @@ impl Job {
             host_asker: command.host_asker.clone(),
             watches: command.watches,
             #[cfg(target_os = "linux")]
-            memory: manager.memory.clone(),
-            #[cfg(target_os = "linux")]
-            foreseen_refusal,
-            #[cfg(target_os = "linux")]
-            claim: Arc::new(claim.into()),
+            head_start,
             #[cfg(windows)]
             terminal: command.terminal,
             session: command.session.clone(),

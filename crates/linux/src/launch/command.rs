@@ -47,7 +47,7 @@ fn confine_and_execute(shared: &Shared<'_>, init: &Channel, broker: Option<&Prep
     if plan.host.has_namespaces && plan.root != Access::Read {
         files::enter_new_root().step("enter the new root folder")?;
     }
-    if shares_session(shared) {
+    if shared.shares_session {
         setpgid(None, None).step("start a process group")?;
     } else if shared.terminal.is_none() {
         // Without a session of its own, it could open the caller's terminal as /dev/tty.
@@ -75,14 +75,6 @@ fn execute(shared: &Shared<'_>, start: &Start, mut command: Command, streams: Ve
     shared.signals.original_mask.restore().step("restore the signal mask")?;
     let errno = command.exec().raw_os_error().unwrap_or(libc::EINVAL);
     Err(Failure::Exec { errno, lacks: (errno == libc::ENOENT).then(|| missing::needed_by(start)).flatten() })
-}
-
-/// Whether init starts the new session, not the command. Linux can schedule each session as a group, and a call to a
-/// busy broker takes a quarter longer from another group.
-pub(super) fn shares_session(shared: &Shared<'_>) -> bool {
-    let sandbox = shared.task.sandbox;
-    let is_busy = sandbox.broker.as_ref().is_some_and(|brief| brief.watches || !sandbox.plan.host.has_namespaces);
-    is_busy && shared.terminal.is_none() && !rustix::termios::isatty(rustix::stdio::stdin())
 }
 
 fn command_for(start: &Start) -> Command {

@@ -1,5 +1,6 @@
 mod failure;
 mod gateway;
+mod head_start;
 pub(crate) mod session;
 mod tier;
 
@@ -17,10 +18,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::failure::setup_error;
 use self::gateway::{Contact, Prepared, lists_whole_loopback};
+pub(super) use self::head_start::HeadStart;
 use self::tier::{Attempt, in_best_tier};
 use super::{Ending, Job, Relay, Running};
 use crate::helper::Helper;
-use crate::mutex::lock;
 use crate::session_runs::Membership;
 use crate::{Error, Result, private_folders};
 
@@ -62,12 +63,12 @@ fn launch_in_session(
 ) -> Attempt<Supervised> {
     let shared = &member.runs.linux;
     Ok(shared.connect(job, host, helper)?.and_then(|contact| {
-        let claim = lock(&job.claim).take().unwrap_or_else(|| shared.commons.claim(&job.policy));
+        let claim = job.head_start.take_claim().unwrap_or_else(|| shared.commons.claim(&job.policy));
         // Only a broker can tell a fellow run's Unix socket from the host's.
         let mut launch = prepare(job, host, &contact, host.allows_broker);
         launch.sandbox.plan.gateway = None;
         launch.sandbox.shares_loopback = launch.sandbox.plan.private_network;
-        launch.start.may_linger = !member.has_own_grant;
+        launch.start.may_linger = job.may_linger();
         shared.commons.launch(helper, claim, &job.policy, &launch, streams)
     }))
 }
@@ -120,7 +121,8 @@ fn prepare_with_proxy(job: &Job, host: Host) -> Result<(Launch, Option<Prepared>
 }
 
 fn prepare(job: &Job, host: Host, contact: &Contact, has_broker: bool) -> Launch {
-    let matches = job.memory.as_ref().map_or_else(|| scan(&job.policy), |memory| memory.scanner.scan(&job.policy));
+    let matches =
+        job.session.as_ref().map_or_else(|| scan(&job.policy), |member| member.runs.linux.scanner.scan(&job.policy));
     let replaced = [resolver_files(&job.policy), hedgerow_linux::ssh_config_files(&job.policy, host)].concat();
     let plan = Plan::new(&job.policy, host, &matches, &replaced);
     let (proxy, credentials) = contact.on_host.as_ref().map(|door| (door.address, &door.credentials)).unzip();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use hedgerow_linux::launch::{Commons, Failure};
-use hedgerow_linux::{GatewayPlan, Host};
+use hedgerow_linux::{GatewayPlan, Host, Scanner};
 use hedgerow_policy::Network;
 use hedgerow_policy::network::Refusal;
 use hedgerow_proxy::{Refusals, RunningProxy};
@@ -26,6 +26,7 @@ type Audience = Mutex<Vec<Weak<Mutex<Refusals>>>>;
 #[derive(Debug, Default)]
 pub(crate) struct Shared {
     pub commons: Commons,
+    pub scanner: Scanner,
     /// What the host refused before the first command started, which decides the tier of the others.
     pub first_refusals: OnceLock<Vec<Failure>>,
     proxies: Mutex<Proxies>,

@@ -21,7 +21,7 @@ pub(super) fn in_best_tier<T>(job: &Job, start: impl Fn(&Job, Host) -> Attempt<T
     let session = job.session.clone();
     let settled = session.as_ref().map(|member| &member.runs.linux.first_refusals);
     let known = settled.and_then(OnceLock::get).cloned();
-    let mut known = known.unwrap_or_else(|| Vec::from_iter(job.foreseen_refusal.clone())).into_iter();
+    let mut known = known.unwrap_or_else(|| Vec::from_iter(job.head_start.refusal.clone())).into_iter();
     loop {
         let guarantees = job.settle(&host.gives(), |_| {
             format!("use Linux 7.1 or later with Landlock switched on, or let the broker start ({})", said(&refusals))

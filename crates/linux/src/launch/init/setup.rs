@@ -24,7 +24,7 @@ use crate::launch::{Start, command, namespaces, sys, terminal};
 pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Result<Init<'a>> {
     // Init notices the supervisor's death by its channel closing, and must be awake to do so.
     set_parent_process_death_signal(Some(Signal::CONT)).step("watch the supervisor")?;
-    let apart = if command::shares_session(shared) { setsid().map(drop) } else { setpgid(None, None) };
+    let apart = if shared.shares_session { setsid().map(drop) } else { setpgid(None, None) };
     apart.step("start a process group")?;
     let (sandbox, host) = (shared.task.sandbox, shared.task.sandbox.plan.host);
     if sandbox.plan.publishes() {

@@ -47,6 +47,9 @@ pub(super) struct Shared<'a> {
     pub ruleset: Ruleset,
     pub signals: Signals,
     pub terminal: Option<Terminal>,
+    /// Whether init starts the new session, not the command. Linux can schedule each session as a group, and a call to
+    /// a busy broker takes a quarter longer from another group.
+    pub shares_session: bool,
     /// The inner end of the [`Gateway`], if the plan has one.
     pub gateway: Option<Channel>,
 }
@@ -76,13 +79,16 @@ pub(super) fn supervise(
     let journal = journal.step(format_args!("note the run in {}", sandbox.journal))?;
     let gateway = sandbox.plan.gateway.as_ref().map(|_| Channel::pair()).transpose();
     let (outer_end, gateway) = gateway.step("open a channel for the proxy")?.unzip();
+    let (terminal, host) = (Terminal::find(), sandbox.plan.host);
+    let has_busy_broker = sandbox.broker.as_ref().is_some_and(|brief| brief.watches || !host.has_namespaces);
     let shared = Shared {
+        shares_session: has_busy_broker && terminal.is_none() && !rustix::termios::isatty(rustix::stdio::stdin()),
         gateway,
         task: assignment,
         identity: Identity::current(),
-        processors: (start.is_some() && sandbox.plan.host.has_namespaces).then(Processors::find).flatten(),
-        ruleset: Ruleset::new(sandbox.plan.host)?,
-        terminal: Terminal::find(),
+        processors: (start.is_some() && host.has_namespaces).then(Processors::find).flatten(),
+        ruleset: Ruleset::new(host)?,
+        terminal,
         signals: Signals::take_over().step("take over signals")?,
     };
     let result = start_init(&shared, owner, outer_end.map(|end| (end, serve_gateway)), journal);
