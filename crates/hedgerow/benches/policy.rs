@@ -9,7 +9,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use hedgerow::{Permissions, Policy, Profile};
-use hedgerow_policy::{AbsPath, Access, Disk, Entries, Entry, EntryPath, MemoryDisk, Node, Os, RealDisk, Site};
+use hedgerow_linux::HostDisk;
+use hedgerow_policy::{AbsPath, Access, Disk, Entries, Entry, EntryPath, MemoryDisk, Node, Os, Site};
 
 const COMPILE_TARGET: Duration = Duration::from_micros(100);
 const CHECK_TARGET: Duration = Duration::from_micros(1);
@@ -43,7 +44,7 @@ fn compile() -> Result<()> {
         Site { variables: variables.collect(), ..Site::new(os, root.join("ws"), root.join("home")) }
     };
     let (linux, macos) = (site(Os::Linux), site(Os::Macos));
-    let resolve = |site| Policy::resolve(&permissions, site, &RealDisk);
+    let resolve = |site| Policy::resolve(&permissions, site, &HostDisk);
     let for_linux = |policy: Policy| hedgerow_linux::Plan::new(&policy, hedgerow_linux::Host::TYPICAL, &[], &[]);
     let for_macos = |policy: Policy| hedgerow_macos::Plan::new(&policy, &hedgerow_macos::Facts::default());
     for_macos(resolve(&macos)?)?;
@@ -78,19 +79,19 @@ impl TimedDisk {
 
 impl Disk for TimedDisk {
     fn node(&self, path: &AbsPath) -> Node {
-        self.ask(|| RealDisk.node(path))
+        self.ask(|| HostDisk.node(path))
     }
 
     fn read_small(&self, path: &AbsPath) -> Option<Vec<u8>> {
-        self.ask(|| RealDisk.read_small(path))
+        self.ask(|| HostDisk.read_small(path))
     }
 
     fn list(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
-        self.ask(|| RealDisk.list(folder))
+        self.ask(|| HostDisk.list(folder))
     }
 
     fn entries(&self, folder: &AbsPath) -> Entries {
-        self.ask(|| RealDisk.entries(folder))
+        self.ask(|| HostDisk.entries(folder))
     }
 }
 

@@ -2,7 +2,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hedgerow_policy::{AbsPath, Permissions, Policy, RealDisk, Site};
+use hedgerow_linux::HostDisk;
+use hedgerow_policy::{AbsPath, Permissions, Policy, Site};
 
 use crate::helper::Helper;
 use crate::last_policy::LastPolicy;
@@ -57,14 +58,14 @@ impl Manager {
 
     /// The rules that a command started now would get.
     pub fn policy(&self) -> Result<Policy> {
-        Ok(Policy::resolve(&self.permissions, &self.site, &RealDisk)?)
+        Ok(Policy::resolve(&self.permissions, &self.site, &HostDisk)?)
     }
 
     /// The same for the site of one command. `is_likely` is as for [`LastPolicy::resolve`].
     pub(crate) fn policy_at(&self, site: &Site, is_likely: impl FnOnce(&Arc<Policy>)) -> Result<Arc<Policy>> {
         Ok(match &self.last_policy {
-            Some(last) => last.resolve(&self.permissions, site, &RealDisk, is_likely)?,
-            None => Arc::new(Policy::resolve(&self.permissions, site, &RealDisk)?),
+            Some(last) => last.resolve(&self.permissions, site, &HostDisk, is_likely)?,
+            None => Arc::new(Policy::resolve(&self.permissions, site, &HostDisk)?),
         })
     }
 

@@ -5,6 +5,10 @@
 
 #[cfg(target_os = "linux")]
 mod broker;
+#[cfg(target_os = "linux")]
+mod disk;
+#[cfg(target_os = "linux")]
+mod entries;
 mod host;
 #[cfg(target_os = "linux")]
 pub mod launch;
@@ -14,6 +18,10 @@ mod plan;
 
 #[cfg(target_os = "linux")]
 pub use broker::denials;
+#[cfg(target_os = "linux")]
+pub use disk::HostDisk;
+#[cfg(not(target_os = "linux"))]
+pub use hedgerow_policy::RealDisk as HostDisk;
 pub use host::Host;
 pub use plan::{
     Door, GatewayPlan, GlobMatch, Grant, Mount, Place, Plan, Scanner, Source, resolver_files, scan, ssh_config_files,

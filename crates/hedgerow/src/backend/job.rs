@@ -124,7 +124,7 @@ impl Job {
     #[cfg(target_os = "linux")]
     pub fn with_host_tmp(&self) -> Result<Self> {
         let site = Site { can_replace_tmp: false, ..self.site.clone() };
-        let policy = Arc::new(Policy::resolve(&self.permissions, &site, &hedgerow_policy::RealDisk)?);
+        let policy = Arc::new(Policy::resolve(&self.permissions, &site, &hedgerow_linux::HostDisk)?);
         self.git.as_ref().map_or(Ok(()), |git| git.begin(&policy))?;
         let mut variables = self.variables.clone();
         // Those that the caller has set or removed stay so.

@@ -14,7 +14,7 @@ use super::files::View;
 use super::heritage::Heritage;
 use super::loopback::Loopback;
 use super::spare::{DELAY, Preparing, Spare, Wanted};
-use super::{Gateway, Launch, Supervised, standby, stdio};
+use super::{Blueprint, Gateway, Start, Supervised, standby, stdio};
 use crate::mutex::lock;
 
 /// Dropping it ends the helpers that wait.
@@ -24,6 +24,7 @@ pub struct Commons {
     /// A host's refusal is remembered, so that it is asked once.
     loopback: Mutex<Option<Result<Arc<Loopback>>>>,
     spare: Mutex<Option<Preparing>>,
+    last_wanted: Mutex<Option<Arc<Wanted>>>,
 }
 
 /// The spare may already hold placeholders, and its checks grow old, so launch or drop this at once.
@@ -49,38 +50,51 @@ impl Commons {
         Claim { spare, delay }
     }
 
-    /// As [`Supervised::launch`], for a plan of `policy` that has no gateway of its own.
+    /// As [`Supervised::launch`], but in the shared loopback, with no gateway of its own.
     pub fn launch(
         &self,
         executable: &Path,
         Claim { mut spare, delay }: Claim,
-        policy: &Arc<Policy>,
-        launch: &Launch,
+        blueprint: Blueprint,
+        start: &Start,
         streams: [BorrowedFd<'_>; 3],
     ) -> Result<Supervised> {
         let fits_streams = streams.iter().all(standby::can_take);
-        let wanted = Wanted {
-            policy: policy.clone(),
-            frame: Channel::frame(&launch.sandbox).step("describe the sandbox")?,
-            ledger: self.ledger()?,
-            loopback: launch.sandbox.shares_loopback.then(|| self.loopback(executable)).transpose()?,
-        };
-        let (started_as, passes_pipes) = (Heritage::now(executable), stdio::names_descriptors(&launch.start));
+        let wanted = self.wanted(executable, blueprint)?;
+        let (started_as, passes_pipes) = (Heritage::now(executable), stdio::names_descriptors(start));
         let is_usable = |spare: &mut Spare| !passes_pipes && spare.can_be(&started_as, &wanted, fits_streams);
-        let run = match spare.take_if(is_usable).map(|spare| spare.start(&wanted, &launch.start, streams)) {
+        let run = match spare.take_if(is_usable).map(|spare| spare.start(&wanted, start, streams)) {
             None | Some(Err(Failure::Stale)) => {
                 drop(spare.take_if(|spare| spare.holds_placeholders()));
-                wanted.start_in(Supervised::idle(executable, passes_pipes)?, &launch.start, streams)?
+                wanted.start_in(Supervised::idle(executable, passes_pipes)?, start, streams)?
             }
             Some(run) => run?,
         };
-        let plan = &launch.sandbox.plan;
+        let plan = &wanted.sandbox.plan;
         let can_be_built = plan.host.has_namespaces && !View::would_hold_placeholders(plan);
         // Another launch may have got there first.
         if let slot @ None = &mut *lock(&self.spare) {
             *slot = Preparing::begin(started_as, can_be_built.then_some(wanted), spare, delay);
         }
         Ok(run)
+    }
+
+    /// Mostly it is the last command's, and need not be worked out again.
+    fn wanted(&self, executable: &Path, blueprint: Blueprint) -> Result<Arc<Wanted>> {
+        let last = lock(&self.last_wanted).clone();
+        if let Some(last) = last.filter(|last| last.blueprint.is_same_as(&blueprint)) {
+            return last.loopback.iter().try_for_each(|loopback| loopback.revive(executable)).map(|()| last);
+        }
+        let mut sandbox = blueprint.sandbox();
+        (sandbox.plan.gateway, sandbox.shares_loopback) = (None, sandbox.plan.private_network);
+        let wanted = Wanted {
+            frame: Channel::frame(&sandbox).step("describe the sandbox")?,
+            ledger: self.ledger()?,
+            loopback: sandbox.shares_loopback.then(|| self.loopback(executable)).transpose()?,
+            blueprint,
+            sandbox,
+        };
+        Ok(lock(&self.last_wanted).insert(Arc::new(wanted)).clone())
     }
 
     fn ledger(&self) -> Result<Arc<OwnedFd>> {

@@ -6,6 +6,7 @@
 //!
 //! In the broker tier there are no namespaces, and init is a subreaper with the broker as a second thread.
 
+mod blueprint;
 pub(crate) mod channel;
 mod command;
 mod commons;
@@ -36,6 +37,7 @@ mod usage;
 use std::ffi::OsString;
 use std::time::Duration;
 
+pub use blueprint::Blueprint;
 pub use commons::{Claim, Commons};
 pub use error::Failure;
 pub use gateway::Gateway;

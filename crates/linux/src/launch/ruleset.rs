@@ -1,16 +1,15 @@
 //! The Landlock layer.
 
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 
 use hedgerow_policy::AbsPath;
-use rustix::fs::{FileType, Mode, OFlags, RawDir, Stat, fstat, openat};
+use rustix::fs::{FileType, Mode, OFlags, Stat, fstat, openat};
 use rustix::io::Errno;
 
 use super::error::{Result, Step};
 use super::files::handles::{open, open_path};
 use super::sys::landlock;
-use crate::{Grant, Host};
+use crate::{Grant, Host, entries};
 
 const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
@@ -90,20 +89,14 @@ impl Ruleset {
 
     fn allow_entries(&self, folder: &AbsPath, is_wanted: impl Fn(&AbsPath) -> bool) -> rustix::io::Result<()> {
         let listing = open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?;
-        let mut buffer = [MaybeUninit::uninit(); 8192];
-        let mut entries = RawDir::new(&listing, &mut buffer);
-        while let Some(entry) = entries.next().transpose()? {
+        entries::for_each(&listing, |entry| {
             let name = entry.file_name();
-            if matches!(name.to_bytes(), b"." | b"..")
-                || entry.file_type().is_symlink()
-                || !is_wanted(&folder.join(name.to_bytes()))
-            {
-                continue;
+            if entry.file_type().is_symlink() || !is_wanted(&folder.join(name.to_bytes())) {
+                return Ok(());
             }
             let opened = openat(&listing, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
-            unless_unreachable(opened.and_then(|entry| self.add(entry, READ_FILE)))?;
-        }
-        Ok(())
+            unless_unreachable(opened.and_then(|entry| self.add(entry, READ_FILE)))
+        })
     }
 
     /// Puts the rules in force for this thread and all that it starts.

@@ -9,7 +9,7 @@ use hedgerow_policy::Policy;
 use super::error::Result;
 use super::heritage::Heritage;
 use super::loopback::Loopback;
-use super::{Start, Supervised};
+use super::{Blueprint, Sandbox, Start, Supervised};
 
 /// Building a spare would slow a short command, so it waits this long, unless commands come one right after another.
 pub(super) const DELAY: Duration = Duration::from_millis(10);
@@ -17,7 +17,8 @@ pub(super) const DELAY: Duration = Duration::from_millis(10);
 /// A sandbox, as it is sent.
 #[derive(Debug)]
 pub(super) struct Wanted {
-    pub policy: Arc<Policy>,
+    pub blueprint: Blueprint,
+    pub sandbox: Sandbox,
     pub frame: Vec<u8>,
     pub ledger: Arc<OwnedFd>,
     pub loopback: Option<Arc<Loopback>>,
@@ -40,14 +41,14 @@ pub(super) struct Spare {
     helper: Supervised,
     started_as: Heritage,
     /// The sandbox that it has built. With none, it has been told nothing.
-    built: Option<Wanted>,
+    built: Option<Arc<Wanted>>,
     is_complete: bool,
 }
 
 impl Spare {
     /// A sandbox for the very same policy is all but sure to fit, so it need not wait until that has been checked.
     pub fn complete_if_for(&mut self, policy: &Arc<Policy>) {
-        if self.built.as_ref().is_some_and(|built| Arc::ptr_eq(&built.policy, policy)) {
+        if self.built.as_ref().is_some_and(|built| Arc::ptr_eq(&built.blueprint.policy, policy)) {
             self.complete();
         }
     }
@@ -63,8 +64,9 @@ impl Spare {
     }
 
     /// Whether it is as good as a helper that is started now.
-    pub fn can_be(&self, started_as: &Heritage, wanted: &Wanted, fits_streams: bool) -> bool {
-        let fits = self.built.as_ref().is_none_or(|built| built.frame == wanted.frame && fits_streams);
+    pub fn can_be(&self, started_as: &Heritage, wanted: &Arc<Wanted>, fits_streams: bool) -> bool {
+        let is_alike = |built: &Arc<Wanted>| Arc::ptr_eq(built, wanted) || built.frame == wanted.frame;
+        let fits = self.built.as_ref().is_none_or(|built| is_alike(built) && fits_streams);
         fits && self.started_as == *started_as && self.helper.is_waiting()
     }
 
@@ -90,7 +92,12 @@ pub(super) struct Preparing {
 
 impl Preparing {
     /// The thread also ends the `unused` spare. If it fails, the next launch starts a helper and reports why.
-    pub fn begin(started_as: Heritage, built: Option<Wanted>, unused: Option<Spare>, delay: Duration) -> Option<Self> {
+    pub fn begin(
+        started_as: Heritage,
+        built: Option<Arc<Wanted>>,
+        unused: Option<Spare>,
+        delay: Duration,
+    ) -> Option<Self> {
         let ((hurry, hurried), (deliver, made)) = (mpsc::channel(), mpsc::sync_channel(1));
         let prepare = move || {
             let _ = hurried.recv_timeout(delay);

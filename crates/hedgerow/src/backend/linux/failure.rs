@@ -19,7 +19,7 @@ pub(super) fn start_error(job: &Job, failure: Failure) -> Error {
 
 /// Names the rule, if the host has the program and the policy hides it.
 fn why_hidden(job: &Job) -> Option<String> {
-    let program = start_of(job, job.variables.clone()).program_paths().into_iter().find(|path| path.is_file())?;
+    let program = start_of(job, &Default::default()).program_paths().into_iter().find(|path| path.is_file())?;
     let path = job.policy.follow(&job.cwd, program.as_os_str().as_encoded_bytes(), &RealDisk);
     let decision = job.policy.decide(&path);
     (decision.access == Access::Deny).then(|| format!("the policy hides {path} ({})", decision.reason))

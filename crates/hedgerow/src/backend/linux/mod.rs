@@ -11,9 +11,9 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
 
-use hedgerow_linux::launch::{self, Brief, Exit, Launch, Sandbox, Start, Supervised};
-use hedgerow_linux::{Host, Plan, resolver_files, scan};
-use hedgerow_policy::{Guarantee, Guarantees, Policy, Variables};
+use hedgerow_linux::launch::{self, Blueprint, Exit, Launch, Start, Supervised};
+use hedgerow_linux::{Host, resolver_files, scan, ssh_config_files};
+use hedgerow_policy::{Guarantee, Guarantees, Policy};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::failure::setup_error;
@@ -65,11 +65,9 @@ fn launch_in_session(
     Ok(shared.connect(job, host, helper)?.and_then(|contact| {
         let claim = job.head_start.take_claim().unwrap_or_else(|| shared.commons.claim(&job.policy));
         // Only a broker can tell a fellow run's Unix socket from the host's.
-        let mut launch = prepare(job, host, &contact, host.allows_broker);
-        launch.sandbox.plan.gateway = None;
-        launch.sandbox.shares_loopback = launch.sandbox.plan.private_network;
-        launch.start.may_linger = job.may_linger();
-        shared.commons.launch(helper, claim, &job.policy, &launch, streams)
+        let blueprint = blueprint(job, host, &contact, host.allows_broker);
+        let start = Start { may_linger: job.may_linger(), ..start_of(job, &contact) };
+        shared.commons.launch(helper, claim, blueprint, &start, streams)
     }))
 }
 
@@ -121,28 +119,29 @@ fn prepare_with_proxy(job: &Job, host: Host) -> Result<(Launch, Option<Prepared>
 }
 
 fn prepare(job: &Job, host: Host, contact: &Contact, has_broker: bool) -> Launch {
-    let matches =
-        job.session.as_ref().map_or_else(|| scan(&job.policy), |member| member.runs.linux.scanner.scan(&job.policy));
-    let replaced = [resolver_files(&job.policy), hedgerow_linux::ssh_config_files(&job.policy, host)].concat();
-    let plan = Plan::new(&job.policy, host, &matches, &replaced);
-    let (proxy, credentials) = contact.on_host.as_ref().map(|door| (door.address, &door.credentials)).unzip();
+    Launch { sandbox: blueprint(job, host, contact, has_broker).sandbox(), start: start_of(job, contact) }
+}
+
+fn blueprint(job: &Job, host: Host, contact: &Contact, has_broker: bool) -> Blueprint {
+    let policy = &job.policy;
+    Blueprint {
+        policy: policy.clone(),
+        host,
+        matches: job.session.as_ref().map_or_else(|| scan(policy), |member| member.runs.linux.scanner.scan(policy)),
+        replaced: [resolver_files(policy), ssh_config_files(policy, host)].concat(),
+        has_broker,
+        watches: job.watches,
+        proxy: contact.on_host.as_ref().map(|door| door.address),
+        journal: private_folders::journal(&job.site),
+    }
+}
+
+fn start_of(job: &Job, contact: &Contact) -> Start {
+    let credentials = contact.on_host.as_ref().map(|door| &door.credentials);
     let variables = match contact.port {
         Some(port) => job.variables_for_proxy(port, credentials, !lists_whole_loopback(&job.policy.network)),
         None => job.variables.clone(),
     };
-    Launch {
-        sandbox: Sandbox {
-            plan,
-            broker: has_broker.then(|| Brief { policy: job.policy.clone(), matches, watches: job.watches, proxy }),
-            limits: job.policy.limits,
-            journal: private_folders::journal(&job.site),
-            shares_loopback: false,
-        },
-        start: start_of(job, variables),
-    }
-}
-
-fn start_of(job: &Job, variables: Variables) -> Start {
     Start {
         program: job.program.clone(),
         arguments: job.arguments.clone(),

@@ -4,16 +4,15 @@
 //! that was granted at launch is therefore shown through `/dev`, which is granted whole.
 
 use std::collections::BTreeMap;
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 
 use hedgerow_policy::AbsPath;
-use rustix::fs::{FileType, Mode, OFlags, RawDir, mknodat, symlinkat};
+use rustix::fs::{FileType, Mode, OFlags, mknodat, symlinkat};
 use rustix::io::Result;
 
 use super::handles::{self, READ_ONLY, attach};
 use super::stage::Stage;
-use crate::{Grant, Plan};
+use crate::{Grant, Plan, entries};
 
 #[derive(Debug)]
 pub(super) struct Resaved<'a> {
@@ -56,14 +55,13 @@ impl<'a> Resaved<'a> {
 }
 
 fn files_in(folder: &AbsPath) -> Result<Files> {
-    let mut buffer = [MaybeUninit::uninit(); 4096];
-    let mut entries = RawDir::new(handles::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?, &mut buffer);
     let mut files = Files::new();
-    while let Some(entry) = entries.next().transpose()? {
+    entries::for_each(handles::open(folder, OFlags::RDONLY | OFlags::DIRECTORY)?, |entry| {
         if matches!(entry.file_type(), FileType::RegularFile | FileType::Unknown) {
             files.insert(entry.file_name().to_bytes().to_vec(), entry.ino());
         }
-    }
+        Ok(())
+    })?;
     Ok(files)
 }
 

@@ -196,10 +196,10 @@ impl Supervisor<'_> {
         if init_has_failed || !matches!(owner.receive(), Ok(Some(Order::Complete))) || surroundings.has_other_mounts() {
             return Err(Failure::Stale);
         }
-        // Init makes the last guards while this process and the owner go on checking.
+        // Init makes the last guards, which takes longest, while first the owner and then this process go on checking.
         self.order(&Order::Complete);
-        surroundings.has_same_files(&self.shared.task.sandbox.plan).then_some(()).ok_or(Failure::Stale)?;
         let Ok((start @ Order::Start(_), streams)) = owner.expect() else { return Err(Failure::Stale) };
+        surroundings.has_same_files(&self.shared.task.sandbox.plan).then_some(()).ok_or(Failure::Stale)?;
         // What the owner's process group was sent meanwhile was not meant for this command.
         while self.shared.signals.next().is_some() {}
         self.init.send_with(&start, &Vec::from_iter(streams.iter().map(AsFd::as_fd))).map_err(|_| Failure::Stale)

@@ -1,12 +1,13 @@
-//! Reads a folder without allocating, and tells later whether its entries have changed.
+//! Lists a folder, and tells later whether its entries have changed.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, SystemTime};
 
 use hedgerow_policy::AbsPath;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, Stat, fstat, fstatfs, open, stat, statat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, fstat, fstatfs, open, stat, statat};
+
+use crate::entries;
 
 /// ext2 to ext4, XFS, Btrfs, F2FS, bcachefs and tmpfs. Only this kernel changes them. It sets a folder's change time
 /// whenever an entry comes or goes, and no program can set that back.
@@ -34,9 +35,7 @@ impl Listing {
 
     /// Calls `each` with every entry's name, and whether it is a folder.
     pub fn for_each(self, mut each: impl FnMut(&[u8], bool)) -> io::Result<()> {
-        let mut buffer = [MaybeUninit::uninit(); 32 << 10];
-        let mut entries = RawDir::new(&self.0, &mut buffer);
-        while let Some(entry) = entries.next().transpose()? {
+        let listed = entries::for_each(&self.0, |entry| {
             let name = entry.file_name();
             let kind = match entry.file_type() {
                 // What cannot be looked at is taken for a folder, and hidden if it cannot be listed either.
@@ -44,11 +43,10 @@ impl Listing {
                     .map_or(FileType::Directory, |found| FileType::from_raw_mode(found.st_mode)),
                 kind => kind,
             };
-            if !matches!(name.to_bytes(), b"." | b"..") {
-                each(name.to_bytes(), kind.is_dir());
-            }
-        }
-        Ok(())
+            each(name.to_bytes(), kind.is_dir());
+            Ok(())
+        });
+        Ok(listed?)
     }
 }
 
