@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import runpy
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -19,7 +20,8 @@ from pathlib import Path
 
 import hedgerow
 
-LAUNCH = runpy.run_path(str(Path(__file__).parents[2] / "scripts/bench-launch"))
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
+LAUNCH = runpy.run_path(str(SCRIPTS / "bench-launch"))
 RUNS = int(os.environ.get("BENCH_RUNS", 100))
 SOAK = int(os.environ.get("BENCH_SOAK", 10_000))
 BURST = 20
@@ -163,15 +165,31 @@ def held(pid):
     }
 
 
+def in_container(executable, folder):
+    """An executable that runs `executable` in the broker tier."""
+    wrapper = folder / Path(executable).name
+    words = [sys.executable, str(SCRIPTS / "as-host"), "container", executable]
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    wrapper.chmod(0o755)
+    return str(wrapper)
+
+
 def main(library, node_script):
+    executable, path = os.environ["HEDGEROW_EXECUTABLE"], os.environ["PATH"]
+    for tier, wrap in [("Namespace tier", lambda executable, _: executable), ("Broker tier", in_container)]:
+        print(tier)
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+            root = Path(folder)
+            LAUNCH["make_scene"](root, 0)
+            os.chdir(root / "workspace")
+            os.environ.clear()
+            os.environ.update(HOME=str(root / "home"), PATH=path, HEDGEROW_EXECUTABLE=wrap(executable, root))
+            measure(root, wrap(library, root), node_script)
+
+
+def measure(root, library, node_script):
     executable = os.environ["HEDGEROW_EXECUTABLE"]
     with contextlib.ExitStack() as stack:
-        root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
-        LAUNCH["make_scene"](root, 0)
-        os.chdir(root / "workspace")
-        environment = {"HOME": str(root / "home"), "PATH": os.environ["PATH"], "HEDGEROW_EXECUTABLE": executable}
-        os.environ.clear()
-        os.environ.update(environment)
         fronts = {
             "bare": Spawned(),
             "bare shell": Spawned("/bin/bash", "-c"),
