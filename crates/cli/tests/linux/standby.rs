@@ -35,6 +35,8 @@ fn a_change_between_commands_is_never_missed() {
         ("echo plain >~/notes", "cat ~/notes", "plain\n"),
         ("mv a/b/key old; echo secret >a/b/key", "cat a/b/key", ""),
         ("mv a/b c; mkdir a/b; mv c/key a/b", "mv a/b d && echo moved", ""),
+        ("mv ~/docs ~/.ssh/old", "cat ~/.ssh/old/f", ""),
+        ("mv src .git/src", "touch .git/src/f && echo written", ""),
         ("mv .git .old; mkdir .git", "touch .git/f && echo written", ""),
         ("mkdir .claude; touch .claude/mine", "ls .claude; touch .claude/f && echo written", "mine\n"),
         ("cd ..; mv ws old; cp -a old ws; echo new >ws/f", "cat f; touch ../old/f && echo written", "new\n"),
@@ -42,7 +44,7 @@ fn a_change_between_commands_is_never_missed() {
     ];
     for (change, line, expected) in cases {
         let fixture = Fixture::new();
-        fixture.outside("mkdir .git; echo secret >~/.netrc");
+        fixture.outside("mkdir .git src ~/.ssh ~/docs; echo secret | tee ~/docs/f >~/.netrc");
         let mut session = ready_session(&fixture);
         fixture.outside(change);
         assert_eq!(printed(&mut session, &format!("echo started; {line}")), format!("started\n{expected}"), "{change}");

@@ -4,20 +4,23 @@
 //! that it has at launch are. What the kernel allows is therefore never more than the policy does.
 
 use std::collections::{HashMap, HashSet};
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use hedgerow_policy::{AbsPath, Access};
-use rustix::fs::{CWD, Mode, OFlags, RawDir, ResolveFlags, Stat, fcntl_getfl, fstat, openat};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, Stat, fcntl_getfl, fstat, openat};
 use rustix::io::{Errno, Result};
 
 use super::layout::Layout;
 use super::resolve::{HANDLE, identity, kind_of, open_directly};
 use super::spares::Spares;
+use crate::entries;
 use crate::launch::ruleset::{Rights, Ruleset, unless_unreachable};
+use crate::launch::stamps::Held;
 use crate::launch::terminal::standard_streams;
 
 const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];
+
+type Note<'a> = &'a mut dyn FnMut(&AbsPath, Held);
 
 /// What the command's Landlock rules allow. A rule belongs to an inode, so a path keeps it only while it leads there.
 #[derive(Debug, Default)]
@@ -63,12 +66,16 @@ pub fn for_broker(layout: &Layout, ruleset: &Ruleset) -> Result<()> {
 }
 
 /// The standard streams, which the command may open again, as `/dev/stdout` does, whatever their paths.
-pub fn streams() -> impl Iterator<Item = (BorrowedFd<'static>, Stat, Access)> {
+fn streams() -> impl Iterator<Item = (BorrowedFd<'static>, Stat, Access)> {
     standard_streams().into_iter().filter_map(|stream| {
         let is_read_only = fcntl_getfl(stream).ok()? & OFlags::ACCMODE == OFlags::RDONLY;
         let status = fstat(stream).ok().filter(|status| !kind_of(status).is_dir())?;
         Some((stream, status, if is_read_only { Access::Read } else { Access::Write }))
     })
+}
+
+pub fn stream_identities() -> Vec<((u64, u64), Access)> {
+    streams().map(|(_, status, access)| (identity(&status), access)).collect()
 }
 
 fn allow_streams(ruleset: &Ruleset) -> Result<()> {
@@ -90,17 +97,19 @@ impl Granted {
         granted
     }
 
-    pub fn for_command(layout: &Layout, ruleset: &Ruleset) -> Result<Self> {
+    /// `note` gets each file that the rules depend on, before it is used.
+    pub fn for_command(layout: &Layout, ruleset: &Ruleset, note: Note<'_>) -> Result<Self> {
         let mut granted = Self::default();
         let widened = layout.policy.boundaries().filter(|boundary| boundary.rule.access > boundary.above);
         let starts: HashSet<_> =
             widened.map(|boundary| boundary.rule.path.clone()).chain([AbsPath::unix_root()]).collect();
         for path in &starts {
+            note(path, Held::Itself);
             let Ok(place) = handle(path.as_bytes()) else { continue };
             if layout.floor_and_access(path) == (Access::Deny, Access::Write) {
                 granted.spares.stock(&place, ruleset)?;
             }
-            granted.add(layout, ruleset, place, path, Access::Deny)?;
+            granted.add(layout, ruleset, place, path, Access::Deny, note)?;
         }
         for (device, status) in devices() {
             unless_unreachable(ruleset.allow_known(device, &status, Rights::WRITE_CONTENT))?;
@@ -110,7 +119,15 @@ impl Granted {
         Ok(granted)
     }
 
-    fn add(&mut self, layout: &Layout, ruleset: &Ruleset, place: OwnedFd, path: &AbsPath, had: Access) -> Result<()> {
+    fn add(
+        &mut self,
+        layout: &Layout,
+        ruleset: &Ruleset,
+        place: OwnedFd,
+        path: &AbsPath,
+        had: Access,
+        note: Note<'_>,
+    ) -> Result<()> {
         let (floor, access) = layout.floor_and_access(path);
         let status = fstat(&place)?;
         let is_folder = kind_of(&status).is_dir();
@@ -123,22 +140,23 @@ impl Granted {
         if floor == access || !is_folder {
             return Ok(());
         }
+        note(path, Held::WithEntries);
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let Ok(listing) = openat(place, ".", flags, Mode::empty()) else { return Ok(()) };
-        let mut buffer = vec![MaybeUninit::uninit(); 8192];
-        let mut entries = RawDir::new(&listing, &mut buffer);
-        while let Some(Ok(entry)) = entries.next() {
-            let name = entry.file_name().to_bytes();
+        // A folder that cannot be listed whole only lacks rules.
+        let mut names = Vec::new();
+        let _ = entries::for_each(&listing, |entry| {
             // Only running a file takes a rule. Serving the few that are written costs less than a rule for each.
             let can_be_run = entry.file_type().is_file() && had.max(floor) >= Access::Read;
-            if !matches!(name, b"." | b"..") && !entry.file_type().is_symlink() && !can_be_run {
-                let place = entry_of(&listing, name);
-                unless_unreachable(
-                    place.and_then(|place| self.add(layout, ruleset, place, &path.join(name), had.max(floor))),
-                )?;
-            }
-        }
-        Ok(())
+            names.extend(
+                (!entry.file_type().is_symlink() && !can_be_run).then(|| entry.file_name().to_bytes().to_vec()),
+            );
+            Ok(())
+        });
+        names.iter().try_for_each(|name| {
+            let add = |place| self.add(layout, ruleset, place, &path.join(name), had.max(floor), note);
+            unless_unreachable(entry_of(&listing, name).and_then(add))
+        })
     }
 
     pub fn add_file(&mut self, status: &Stat, access: Access) {

@@ -94,7 +94,8 @@ impl Layers {
         let mut run = Run::new(outer.host, duties, layout, proxy, caller.status()?.parent);
         // Opening these again is left to the kernel, and so to both runs' Landlock rules.
         let streams = (0..3).filter_map(|stream| caller.handle(stream).and_then(Object::new).ok());
-        run.streams = streams.map(|stream| (identity(&stream.status), hedgerow_policy::Access::Write)).collect();
+        *crate::mutex::lock(&run.streams) =
+            streams.map(|stream| (identity(&stream.status), hedgerow_policy::Access::Write)).collect();
         run.outer = Some(outer);
         // What the inner rules grant is not known here, so the broker does all that is allowed itself.
         let layer = Layer::new(Arc::new(run), Some(Granted::devices_only()));

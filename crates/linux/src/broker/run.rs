@@ -25,7 +25,7 @@ pub struct Run {
     /// Where the files that the globs matched at launch are now.
     pub hidden: Mutex<BTreeSet<AbsPath>>,
     pub proxy: Option<SocketAddr>,
-    pub streams: Vec<((u64, u64), Access)>,
+    pub streams: Mutex<Vec<((u64, u64), Access)>>,
     pub attempts: Mutex<Attempts>,
     pub shared_memory: Mutex<SharedMemory>,
     pub ipc: Mutex<ipc::Objects>,
@@ -68,7 +68,7 @@ impl Run {
     }
 
     pub fn is_stream(&self, status: &rustix::fs::Stat, wanted: Access) -> bool {
-        self.streams.iter().any(|&(inode, access)| inode == resolve::identity(status) && access >= wanted)
+        lock(&self.streams).iter().any(|&(inode, access)| inode == resolve::identity(status) && access >= wanted)
     }
 
     /// Call it once the command's last process has ended. Returns what was denied, if the broker watched.

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use hedgerow_policy::Attempts;
 
 use super::sys::notify::Listener;
-use super::{Layer, Prepared, Run, lock, nesting};
+use super::{Layer, Prepared, Run, grants, lock, nesting};
 use crate::launch::error::{Result, Step};
 use crate::launch::namespaces;
 
@@ -46,6 +46,13 @@ impl Serving<'_> {
             awake => awake,
         };
         Ok(())
+    }
+
+    /// For a sandbox that stood by, once init has the command's streams. A sleeping broker has no use for them.
+    pub fn note_streams(&self) {
+        if let Server::Own(run) = &self.0 {
+            *lock(&run.streams) = grants::stream_identities();
+        }
     }
 
     /// For a command that has ended and left processes behind.

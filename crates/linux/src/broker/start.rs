@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 
-use hedgerow_policy::{Access, Policy};
+use hedgerow_policy::{AbsPath, Access, Policy};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open, set_child_subreaper};
@@ -16,13 +16,14 @@ use super::layout::Layout;
 use super::serving::{Server, Serving, Sleeper};
 use super::sys::notify::{self, Listener};
 use super::sys::{memory, socket};
-use super::{Brief, Duties, Run, filter, forwarder, nesting, resolve, tree};
+use super::{Brief, Duties, Run, filter, forwarder, nesting, tree};
 use crate::Host;
 use crate::launch::channel::Channel;
 use crate::launch::error::{Failure, Result, Step};
 use crate::launch::messages::Event;
 use crate::launch::namespaces;
 use crate::launch::ruleset::Ruleset;
+use crate::launch::stamps::Stamps;
 
 /// Lies at the same address in init and, until `exec`, in the command's process.
 static LANDMARK: u8 = 0;
@@ -37,11 +38,13 @@ pub(crate) struct Prepared<'a> {
     /// Only the broker tier needs it before the broker's thread starts.
     layout: Option<Layout>,
     granted: Option<Granted>,
+    /// In a sandbox that stands by: what the rules were made for.
+    stamps: Option<Stamps>,
 }
 
 impl<'a> Prepared<'a> {
     /// In init, before it forks the command's process.
-    pub fn new(brief: &'a Brief, host: Host, ledger: Option<&'a OwnedFd>) -> Result<Self> {
+    pub fn new(brief: &'a Brief, host: Host, ledger: Option<&'a OwnedFd>, stands_by: bool) -> Result<Self> {
         let own = pidfd_open(getpid(), PidfdFlags::empty());
         let duties = Duties {
             enforces: !host.has_namespaces,
@@ -49,17 +52,22 @@ impl<'a> Prepared<'a> {
             has_signal_scope: host.has_signal_scope(),
             takes_descriptors: own.and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty())).is_ok(),
         };
-        let streams = grants::streams().map(|(_, status, access)| (resolve::identity(&status), access)).collect();
+        let streams = grants::stream_identities();
         let layout = duties.enforces.then(|| layout_of(brief));
         layout.as_ref().map_or(Ok(()), |layout| confine_init(layout, host))?;
-        Ok(Self { brief, host, duties, ledger, streams, layout, granted: None })
+        Ok(Self { brief, host, duties, ledger, streams, layout, granted: None, stamps: stands_by.then(Stamps::new) })
     }
 
     /// In init, in the broker tier, before the command's process enforces `ruleset`.
     pub fn add_rules(&mut self, ruleset: &Ruleset) -> Result<()> {
-        let granted = self.layout.as_ref().map(|layout| Granted::for_command(layout, ruleset));
+        let mut note = |path: &AbsPath, held| self.stamps.iter_mut().for_each(|stamps| stamps.note(path, held));
+        let granted = self.layout.as_ref().map(|layout| Granted::for_command(layout, ruleset, &mut note));
         self.granted = granted.transpose().step("add the Landlock rules")?;
         Ok(())
+    }
+
+    pub fn take_stamps(&mut self) -> Option<Stamps> {
+        self.stamps.take()
     }
 
     /// In the command's process, once it needs no more sockets or files: traps its calls, and hands init the listener.
@@ -70,6 +78,10 @@ impl<'a> Prepared<'a> {
         let number = [0, 1].map(|half| u32::from_ne_bytes(number.as_chunks().0[half]));
         let listener = notify::install(&filter::program(self.duties, number));
         if listener.as_ref().is_err_and(|errno| *errno == Errno::BUSY) && self.duties.enforces {
+            // An outer broker takes note of the streams and the files now.
+            if self.stamps.is_some() {
+                return Err(Failure::Stale);
+            }
             match nesting::narrow(self.brief) {
                 // What has the listener is not a broker that can take a policy.
                 Err(Errno::INVAL) => {}
@@ -129,7 +141,7 @@ impl<'a> Prepared<'a> {
     pub(super) fn into_parts(self) -> Result<(Arc<Run>, Option<Granted>)> {
         let layout = self.layout.unwrap_or_else(|| layout_of(self.brief));
         let mut run = Run::new(self.host, self.duties, layout, self.brief.proxy, tree::own_init());
-        run.streams = self.streams;
+        run.streams = self.streams.into();
         run.ledger.0 = self.ledger.map(OwnedFd::try_clone).transpose().step("open the session's ledger of sockets")?;
         Ok((Arc::new(run), self.granted))
     }

@@ -70,8 +70,7 @@ impl Commons {
             }
             Some(run) => run?,
         };
-        let plan = &wanted.sandbox.plan;
-        let can_be_built = plan.host.has_namespaces && !View::would_hold_placeholders(plan);
+        let can_be_built = !View::would_hold_placeholders(&wanted.sandbox.plan);
         // Another launch may have got there first.
         if let slot @ None = &mut *lock(&self.spare) {
             *slot = Preparing::begin(started_as, can_be_built.then_some(wanted), spare, delay);

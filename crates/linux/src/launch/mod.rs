@@ -26,6 +26,7 @@ mod processors;
 mod routes;
 pub(crate) mod ruleset;
 mod spare;
+pub(crate) mod stamps;
 mod standby;
 mod stdio;
 mod supervised;

@@ -10,12 +10,13 @@ use rustix::process::{
 use rustix::thread::UnshareFlags;
 
 use super::Init;
-use crate::broker::Prepared;
+use crate::broker::{Prepared, Serving};
 use crate::launch::channel::Channel;
 use crate::launch::error::{Failure, Result, Step};
 use crate::launch::files::{View, handles};
 use crate::launch::messages::{Event, Order};
 use crate::launch::processors::Processors;
+use crate::launch::stamps::Stamps;
 use crate::launch::stdio::{self, Streams};
 use crate::launch::supervisor::Shared;
 use crate::launch::usage::Meter;
@@ -30,7 +31,7 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
     if sandbox.plan.publishes() {
         namespaces::enter_private_network()?;
     }
-    let prepare = |brief| Prepared::new(brief, host, shared.task.ledger.as_ref());
+    let prepare = |brief| Prepared::new(brief, host, shared.task.ledger.as_ref(), shared.task.start.is_none());
     let mut broker = sandbox.broker.as_ref().map(prepare).transpose()?;
     let (command, to_command) = fork_command(shared, broker.as_ref())?;
     if host.has_namespaces && shared.task.network.is_none() {
@@ -46,6 +47,7 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
         Some(broker) if !host.has_namespaces => broker.add_rules(&shared.ruleset).map(|()| Default::default())?,
         _ => mount(shared).map(|(view, streams)| (Some(view), streams))?,
     };
+    let stamps = broker.as_mut().and_then(Prepared::take_stamps);
     let broker = broker.map(|broker| broker.start(command, &to_command)).transpose()?;
 
     let (order, _) = supervisor.expect().step("wait for the Landlock rules")?;
@@ -54,15 +56,15 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
     }
     shared.processors.iter().try_for_each(Processors::restore)?;
     // If the command's process has failed, sending fails too, and its own report says why.
-    let (sent, timeout, may_linger) = match (shared.task.start, &mut view) {
-        (Some(start), _) => (to_command.send_with(&Order::Go, &streams.for_command()), start.timeout, start.may_linger),
-        (None, Some((view, _))) => {
+    let (sent, timeout, may_linger) = match shared.task.start {
+        Some(start) => (to_command.send_with(&Order::Go, &streams.for_command()), start.timeout, start.may_linger),
+        None => {
             let confined = to_command.send(&Order::Go);
-            let start = stand_by(supervisor, view, &mut streams)?;
+            let start = stand_by(supervisor, view.as_mut().map(|(view, _)| view), stamps.as_ref(), &mut streams)?;
+            broker.iter().for_each(Serving::note_streams);
             let (timeout, may_linger) = (start.timeout, start.may_linger);
             (confined.and(to_command.send_with(&Order::Start(start), &streams.for_command())), timeout, may_linger)
         }
-        (None, None) => return Err(Failure::Stale),
     };
     if sent.is_err() {
         to_command.hang_up();
@@ -92,16 +94,25 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
     })
 }
 
-/// Once a command is coming, makes the guards that could not be made ahead.
-fn stand_by(supervisor: &Channel, view: &mut View<'_>, streams: &mut Streams) -> Result<Start> {
+/// Once a command is coming, checks what was made ahead, and makes the guards that could not be.
+fn stand_by(
+    supervisor: &Channel,
+    mut view: Option<&mut View<'_>>,
+    stamps: Option<&Stamps>,
+    streams: &mut Streams,
+) -> Result<Start> {
     let next = || supervisor.expect().step("wait for a command");
-    if !matches!(next()?, (Order::Complete, _)) || !view.is_in_place() {
+    let (Order::Complete, _) = next()? else { return Err(Failure::Stale) };
+    if !(view.iter().all(|view| view.is_in_place()) && stamps.is_none_or(Stamps::are_same)) {
         return Err(Failure::Stale);
     }
-    view.finish()?;
+    view.iter_mut().try_for_each(|view| view.finish())?;
     let (Order::Start(start), received) = next()? else { return Err(Failure::Stale) };
     stdio::install_received(received)?;
-    streams.reopen_devices().step("confine the standard streams").map(|()| start)
+    if view.is_some() {
+        streams.reopen_devices().step("confine the standard streams")?;
+    }
+    Ok(start)
 }
 
 fn fork_command(shared: &Shared<'_>, broker: Option<&Prepared<'_>>) -> Result<(Pid, Channel)> {

@@ -199,7 +199,7 @@ impl Supervisor<'_> {
         // Init makes the last guards, which takes longest, while first the owner and then this process go on checking.
         self.order(&Order::Complete);
         let Ok((start @ Order::Start(_), streams)) = owner.expect() else { return Err(Failure::Stale) };
-        surroundings.has_same_files(&self.shared.task.sandbox.plan).then_some(()).ok_or(Failure::Stale)?;
+        surroundings.stamps.are_same().then_some(()).ok_or(Failure::Stale)?;
         // What the owner's process group was sent meanwhile was not meant for this command.
         while self.shared.signals.next().is_some() {}
         self.init.send_with(&start, &Vec::from_iter(streams.iter().map(AsFd::as_fd))).map_err(|_| Failure::Stale)
