@@ -28,12 +28,12 @@ struct Content {
 impl Loose {
     /// Those that the private folder was last given as a whole. Until they are saved again, none are remembered.
     pub fn take(state: &Folder) -> io::Result<Option<Self>> {
-        let text = state.read(FILE)?.unwrap_or_default();
-        state.remove(FILE).map(|()| serde_json::from_slice(&text).ok())
+        let bytes = state.read(FILE)?.unwrap_or_default();
+        state.remove(FILE).map(|()| postcard::from_bytes(&bytes).ok())
     }
 
     pub fn save(&self, state: &Folder) -> io::Result<()> {
-        state.create(FILE)?.write_all(&serde_json::to_vec(self)?)
+        state.create(FILE)?.write_all(&postcard::to_extend(self, Vec::new()).map_err(io::Error::other)?)
     }
 
     pub fn read(real: &Folder, before: Option<&Self>) -> io::Result<Self> {

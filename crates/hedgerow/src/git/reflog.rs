@@ -44,7 +44,7 @@ pub(super) fn copy([real, private]: [&Folder; 2], name: &str) -> io::Result<usiz
 }
 
 fn read_from(folder: &Folder, path: &str, start: usize) -> Option<Vec<u8>> {
-    let (mut file, mut rest) = (folder.open_file(path).ok()??, Vec::new());
+    let (mut file, mut rest) = (folder.open_file(path).ok()??, Vec::with_capacity(2 * OVERLAP));
     file.seek(SeekFrom::Start(start as u64)).ok()?;
     file.take(FILE_LIMIT).read_to_end(&mut rest).ok().map(|_| rest)
 }

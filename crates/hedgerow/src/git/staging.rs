@@ -72,7 +72,8 @@ impl Sync<'_> {
     /// Git replaces its index and never writes into it, so a second name keeps this version. No command can reach it.
     fn link_base(&self, sum: &str) -> bool {
         let (state, arriving) = (self.state, "index.new");
-        let is_linked = cfg!(unix)
+        // Elsewhere a file with two names may be judged by either.
+        let is_linked = cfg!(target_os = "linux")
             && state.remove(arriving).and_then(|()| self.real.dir.hard_link(INDEX, &state.dir, arriving)).is_ok()
             && state.open_file(arriving).is_ok_and(|file| file.and_then(|it| checksum_of(&it)).as_deref() == Some(sum));
         is_linked && state.rename(arriving, INDEX).is_ok()
