@@ -16,6 +16,7 @@ use super::sync::Sync;
 const INDEX: &str = "index";
 /// That of the shorter hash.
 const CHECKSUM_LEN: u8 = 20;
+const LARGE: u64 = 1 << 19;
 
 impl Sync<'_> {
     pub(super) fn index(&mut self) -> io::Result<()> {
@@ -48,6 +49,8 @@ impl Sync<'_> {
         if !is_untouched() {
             return Ok(false);
         }
+        let is_large = cfg!(target_os = "linux") && found.len() > LARGE;
+        let old = is_large.then(|| [private, self.state].map(|folder| folder.open_file(INDEX)));
         // A rename over the old one would start writing the copy to the disk. A missing or empty one is copied again.
         if private.breaks_locks {
             private.remove(INDEX)?;
@@ -57,6 +60,8 @@ impl Sync<'_> {
         if !self.link_base(&sum) {
             self.state.lock(INDEX)?.replace_by(copy, None)?;
         }
+        // Closing the old ones frees them, which takes longer than the copy did, and nobody need wait for it.
+        old.map(|old| std::thread::Builder::new().spawn(|| drop(old)));
         self.record.index_checksums = Some([sum.clone(), sum]);
         Ok(true)
     }
