@@ -1,7 +1,10 @@
 //! This host's file system, for resolving a policy.
 
-use hedgerow_policy::{AbsPath, Disk, Entries, Node, RealDisk};
-use rustix::fs::{FileType, Mode, OFlags, lstat, open};
+use std::fs::File;
+use std::io::Read;
+
+use hedgerow_policy::{AbsPath, Disk, Entries, Node, RealDisk, SMALL_FILE_LIMIT};
+use rustix::fs::{FileType, Mode, OFlags, fstat, lstat, open};
 use rustix::io::Errno;
 
 use crate::entries;
@@ -20,7 +23,13 @@ impl Disk for HostDisk {
     }
 
     fn read_small(&self, path: &AbsPath) -> Option<Vec<u8>> {
-        RealDisk.read_small(path)
+        // Without `NONBLOCK`, opening a FIFO would wait for a writer.
+        let flags = OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = open(path.as_bytes(), flags, Mode::empty()).ok()?;
+        let status = fstat(&file).ok().filter(|status| FileType::from_raw_mode(status.st_mode).is_file())?;
+        let size = status.st_size.unsigned_abs().min(SMALL_FILE_LIMIT);
+        let mut content = Vec::with_capacity(usize::try_from(size).ok()?);
+        File::from(file).take(size).read_to_end(&mut content).ok().map(|_| content)
     }
 
     fn list(&self, folder: &AbsPath) -> Vec<Vec<u8>> {
@@ -56,7 +65,7 @@ mod tests {
     #[test]
     fn it_finds_what_the_standard_library_does() {
         let folder = tempfile::tempdir().unwrap();
-        (0..600).for_each(|number| std::fs::write(folder.path().join(format!("file-{number}")), "").unwrap());
+        (0..600).for_each(|number| std::fs::write(folder.path().join(format!("file-{number}")), "text").unwrap());
         std::fs::create_dir(folder.path().join("folder")).unwrap();
         std::os::unix::fs::symlink("folder", folder.path().join("link")).unwrap();
         std::os::unix::net::UnixListener::bind(folder.path().join("socket")).unwrap();
@@ -64,6 +73,7 @@ mod tests {
         for (path, count) in [(path.join("link"), 0), (path.join("file-0"), 0), (path.join("none"), 0), (path, 603)] {
             assert_eq!(HostDisk.entries(&path), RealDisk.entries(&path));
             assert_eq!(HostDisk.list(&path).len(), count);
+            assert_eq!(HostDisk.read_small(&path), RealDisk.read_small(&path));
             assert_eq!(HostDisk.node(&path), RealDisk.node(&path));
         }
     }

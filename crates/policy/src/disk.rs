@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::AbsPath;
 
 /// The largest file that is read is a repository's config, which has a few lines for each branch.
-const SMALL_FILE_LIMIT: u64 = 16 << 20;
+pub const SMALL_FILE_LIMIT: u64 = 16 << 20;
 
 /// What is at a path, without following a final symbolic link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -33,7 +33,7 @@ pub use caches::{Planting, PrivateCaches, Seed};
 pub use config::{Choice, Config, ConfigError, ConfigPaths};
 pub use context::Surroundings;
 pub use denial::{Attempt, Attempts, Denial, Operation};
-pub use disk::{Disk, Entries, MemoryDisk, Node, RealDisk};
+pub use disk::{Disk, Entries, MemoryDisk, Node, RealDisk, SMALL_FILE_LIMIT};
 pub use environment::{EnvironmentRules, Inherit, Variables};
 pub use error::PolicyError;
 pub use globs::{DenyGlob, DenyGlobs, FolderGlobs};

@@ -7,6 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::path::{fold_case, shared_len};
 use crate::{AbsPath, Access, Os, Rule};
 
+/// The default profile has about this many rules directly in the home folder and in its `.config`.
+const USUAL_WIDTH: usize = 60;
+
 /// Rules by path. A look-up costs one search per name in the path, however many rules there are.
 #[derive(Clone, Debug)]
 pub(crate) struct RuleTree {
@@ -79,7 +82,11 @@ impl RuleTree {
             Ordering::Equal => self.names[child.name.clone()].cmp(name),
             decided => decided,
         };
-        children.binary_search_by(order).map(|at| children[at].branch)
+        match &children[..] {
+            // Most folders have one way on.
+            [only] if order(only).is_eq() => Ok(only.branch),
+            _ => children.binary_search_by(order).map(|at| children[at].branch),
+        }
     }
 
     fn branch(&self, path: &AbsPath) -> Option<usize> {
@@ -165,7 +172,7 @@ impl RuleTree {
     }
 
     fn walk_from(&self, start: Option<usize>) -> impl Iterator<Item = (&Rule, Access)> {
-        let mut pending = Vec::new();
+        let mut pending = Vec::with_capacity(USUAL_WIDTH);
         pending.extend(start.map(|branch| (branch, Access::Deny)));
         std::iter::from_fn(move || {
             loop {

@@ -44,7 +44,9 @@ fn split_folders(policy: &Policy, boundaries: &[Boundary<'_>]) -> Vec<(AbsPath, 
                 split[index].1.push(entry);
                 break;
             }
-            if policy.decide(&folder).access != Access::Read {
+            let is_parent = split.len() == known && policy.globs.is_empty();
+            let access = if is_parent { hidden.above } else { policy.decide(&folder).access };
+            if access != Access::Read {
                 break;
             }
             split.push((folder.clone(), vec![entry]));
