@@ -145,8 +145,8 @@ fn start_init<'a>(
     };
     let result = supervisor.let_start(surroundings).and_then(|()| supervisor.serve());
     // After an orderly end, init is alone and keeps the placeholders open, so that freeing them and the namespaces is
-    // left to its exit. Nobody need wait for that.
-    if supervisor.has_ended && shared.terminal.is_none() && plan.host.has_namespaces {
+    // left to its exit. Nobody need wait for that. Without namespaces, only a helper stays to reap it.
+    if supervisor.has_ended && shared.terminal.is_none() && (plan.host.has_namespaces || owner.is_some()) {
         journal.clean_up();
         return result;
     }
