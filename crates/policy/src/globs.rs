@@ -40,6 +40,12 @@ impl DenyGlob {
         (!self.pattern.contains("**")).then(|| self.pattern.split('/').count())
     }
 
+    /// The name that every match has, if the pattern spells it out.
+    pub fn only_name(&self) -> Option<&str> {
+        let name = self.pattern.rsplit('/').next().filter(|name| !name.contains(['*', '?']));
+        name.filter(|_| !self.pattern.contains(['[', '{', '\\']))
+    }
+
     /// Whether a match still matches after the folders above it are renamed.
     pub fn matches_by_name_alone(&self) -> bool {
         self.pattern.strip_prefix("**/").is_some_and(|name| !name.contains('/'))

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use hedgerow_policy::{AbsPath, DenyGlob, DenyGlobs};
 
-use super::{GlobMatch, Listing, Stamp, Watcher};
+use super::{GlobMatch, Leaves, Listing, Stamp, Watcher};
 
 /// An entry of a folder whose path is longer than this may be too long to name in a system call.
 const LONGEST_PATH: usize = 4096 - 2 - 255;
@@ -20,6 +20,14 @@ pub(super) struct Search<'a> {
     pub remembers_from: Option<SystemTime>,
     pub watcher: Option<&'a Watcher>,
     pub changes: Changes,
+    pub leaves: Option<Leaves<'a>>,
+}
+
+impl<'a> Search<'a> {
+    /// One that remembers nothing.
+    pub fn new(globs: &'a DenyGlobs) -> Self {
+        Self { globs, remembers_from: None, watcher: None, changes: Changes::new(), leaves: Leaves::new(globs) }
+    }
 }
 
 /// A watch is on a folder, not on a path. So it counts only while the watches above show that nothing has moved.
@@ -102,19 +110,26 @@ impl Folder {
         if self.path.as_bytes().len() > LONGEST_PATH {
             return Err(ErrorKind::InvalidFilename.into());
         }
-        let listing = Listing::open(&self.path)?;
-        // Taken first, so that a change during the listing shows next time.
-        self.stamp = search.remembers_from.and_then(|now| listing.stamp(now));
         self.matches.clear();
         let (mut globs, mut subfolders) = (search.globs.in_folder(&self.path), Vec::new());
-        listing.for_each(|name, is_folder| {
+        let mut note = |name: &[u8], is_folder: bool| {
             if let Some(glob) = globs.matching(name) {
                 let by_name_alone = glob.matches_by_name_alone();
                 self.matches.push(GlobMatch { path: self.path.join(name), by_name_alone });
             } else if is_folder {
                 subfolders.extend(Some(self.path.join(name)).filter(|path| may_hold_match(search.globs, path)));
             }
-        })?;
+        };
+        // Either way the stamp is taken first, so that a change during the search shows next time.
+        let now = search.remembers_from;
+        if let Some((stamp, names)) = search.leaves.as_ref().and_then(|leaves| leaves.look_in(&self.path, now)) {
+            self.stamp = stamp;
+            names.iter().for_each(|name| note(name.as_bytes(), false));
+        } else {
+            let listing = Listing::open(&self.path)?;
+            self.stamp = now.and_then(|now| listing.stamp(now));
+            listing.for_each(note)?;
+        }
         subfolders.sort_unstable();
         let mut known = std::mem::take(&mut self.subfolders).into_iter().peekable();
         let watch = self.fresh_watch();

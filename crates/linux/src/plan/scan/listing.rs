@@ -9,9 +9,11 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, fstat, fstatfs, open, st
 
 use crate::entries;
 
+pub(super) const EXT4: u32 = 0xEF53;
+pub(super) const TMPFS: u32 = 0x0102_1994;
 /// ext2 to ext4, XFS, Btrfs, F2FS, bcachefs and tmpfs. Only this kernel changes them. It sets a folder's change time
 /// whenever an entry comes or goes, and no program can set that back.
-const LOCAL: [u32; 6] = [0xEF53, 0x5846_5342, 0x9123_683E, 0xF2F5_2010, 0xCA45_1A4E, 0x0102_1994];
+const LOCAL: [u32; 6] = [EXT4, 0x5846_5342, 0x9123_683E, 0xF2F5_2010, 0xCA45_1A4E, TMPFS];
 /// Overlayfs and ZFS keep the time too, but a change to a layer, or a rollback, goes by any watch.
 const UNWATCHABLE: [u32; 2] = [0x794C_7630, 0x2FC1_2FC1];
 
@@ -25,12 +27,10 @@ impl Listing {
         Ok(Self(open(folder.as_bytes(), OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
     }
 
-    /// `None` unless every change after `now` is sure to give the folder another stamp.
     pub fn stamp(&self, now: SystemTime) -> Option<Stamp> {
-        let version = Version::of(&fstat(&self.0).ok()?).filter(|version| version.is_settled(now))?;
         let kind = u32::try_from(fstatfs(&self.0).ok()?.f_type).ok()?;
         let is_watchable = LOCAL.contains(&kind);
-        (is_watchable || UNWATCHABLE.contains(&kind)).then_some(Stamp { version, is_watchable })
+        Stamp::of(&fstat(&self.0).ok()?, now, is_watchable).filter(|_| is_watchable || UNWATCHABLE.contains(&kind))
     }
 
     /// Calls `each` with every entry's name, and whether it is a folder.
@@ -56,6 +56,11 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
+    /// `None` unless every change after `now` is sure to give the folder another stamp.
+    pub fn of(status: &Stat, now: SystemTime, is_watchable: bool) -> Option<Self> {
+        Some(Self { version: Version::of(status).filter(|version| version.is_settled(now))?, is_watchable })
+    }
+
     pub fn is_still_on(&self, folder: &AbsPath) -> bool {
         stat(folder.as_bytes()).is_ok_and(|found| Version::of(&found).as_ref() == Some(&self.version))
     }

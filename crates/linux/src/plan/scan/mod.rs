@@ -2,6 +2,8 @@
 
 mod folder;
 #[cfg(target_os = "linux")]
+mod leaves;
+#[cfg(target_os = "linux")]
 mod listing;
 #[cfg(not(target_os = "linux"))]
 mod portable;
@@ -16,12 +18,14 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-use folder::{Changes, Folder, Search};
+use folder::{Folder, Search};
 use hedgerow_policy::{AbsPath, Access, DenyGlob, Origin, Policy, Reason};
+#[cfg(target_os = "linux")]
+use leaves::Leaves;
 #[cfg(target_os = "linux")]
 use listing::{Listing, Stamp};
 #[cfg(not(target_os = "linux"))]
-use portable::{Listing, Stamp, Watcher};
+use portable::{Leaves, Listing, Stamp, Watcher};
 #[cfg(target_os = "linux")]
 use watcher::Watcher;
 
@@ -38,8 +42,7 @@ pub struct GlobMatch {
 
 /// The matches in order, none below another. A folder that cannot be searched counts as a match.
 pub fn scan(policy: &Policy) -> Vec<GlobMatch> {
-    let search = Search { globs: &policy.globs, remembers_from: None, watcher: None, changes: Changes::new() };
-    find(policy, &mut starts(policy), &search)
+    find(policy, &mut starts(policy), &Search::new(&policy.globs))
 }
 
 /// For scanning again and again: it lists only the folders that may have changed since the last time.
@@ -76,7 +79,8 @@ impl Memory {
         // Nothing above these says when they are replaced.
         self.starts.iter_mut().for_each(|start| start.renew_watch(watcher, changes.is_some()));
         let remembers_from = Some(SystemTime::now());
-        let search = Search { globs: &policy.globs, remembers_from, watcher, changes: changes.unwrap_or_default() };
+        let search =
+            Search { remembers_from, watcher, changes: changes.unwrap_or_default(), ..Search::new(&policy.globs) };
         find(policy, &mut self.starts, &search)
     }
 }

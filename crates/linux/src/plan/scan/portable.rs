@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 use std::{fs, io};
 
-use hedgerow_policy::AbsPath;
+use hedgerow_policy::{AbsPath, DenyGlobs};
 
 use super::folder::Changes;
 
@@ -24,6 +24,18 @@ impl Listing {
             each(entry.file_name().as_encoded_bytes(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
         }
         Ok(())
+    }
+}
+
+pub(super) struct Leaves<'a>(&'a Stamp);
+
+impl<'a> Leaves<'a> {
+    pub fn new(_globs: &'a DenyGlobs) -> Option<Self> {
+        None
+    }
+
+    pub fn look_in(&self, _folder: &AbsPath, _now: Option<SystemTime>) -> Option<(Option<Stamp>, Vec<&'a str>)> {
+        match *self.0 {}
     }
 }
 

@@ -141,7 +141,7 @@ fn try_every_kind_of_change(scene: &Scene) -> Scanner {
 #[test]
 fn a_scanner_opens_only_the_folders_that_have_changed() {
     let (scene, scanner) = (Scene::new(), Scanner::default());
-    let policy = scene.policy("**/.env");
+    let policy = scene.policy("**/.e?v");
     std::thread::sleep(2 * SETTLING_TIME);
     assert_eq!(scanner.scan(&policy).len(), 40);
 
@@ -151,4 +151,18 @@ fn a_scanner_opens_only_the_folders_that_have_changed() {
     scene.add("7/deep/.env");
     assert_eq!((scanner.scan(&policy).len(), was_opened()), (41, false));
     assert_eq!((scan(&policy).len(), was_opened()), (41, true));
+}
+
+#[test]
+fn a_folder_with_no_subfolder_is_only_asked_for_a_name_that_is_spelt_out() {
+    let scene = Scene::new();
+    ["1/deep/er/.env", "2/deep/er/.env/inside", "3/deep/er/.envy"].into_iter().for_each(|file| scene.add(file));
+    symlink("nowhere", scene.root.join("4/deep/er/.env")).unwrap();
+    let (expected, opened) = (named(".env", &scene.root), inotify::init(inotify::CreateFlags::NONBLOCK).unwrap());
+    inotify::add_watch(&opened, scene.root.join("1/deep/er"), inotify::WatchFlags::OPEN).unwrap();
+    for (glob, lists) in [("**/.env", false), ("**/.en[v]", true), ("**/{none/x,.env}", true), ("**/.e\\nv", true)] {
+        assert_eq!(paths(scan(&scene.policy(glob))), expected, "{glob}");
+        assert_eq!(rustix::io::read(&opened, &mut [0; 512]).is_ok(), lists, "{glob}");
+    }
+    assert_eq!(paths(scan(&scene.policy("*/.env"))).len(), 40);
 }
