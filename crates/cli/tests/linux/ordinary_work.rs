@@ -18,6 +18,16 @@ fn git_reads_and_cleans() {
 }
 
 #[test]
+fn git_cleans_a_linked_worktree() {
+    let fixture = Fixture::new();
+    fixture.outside(&format!("cd $OUTSIDE; {REPOSITORY}; git worktree add -q ../ws"));
+    for flags in [&[][..], &["--git"]] {
+        fixture.outside("touch built");
+        assert_eq!(fixture.inside(flags, "git clean -fdx 2>&1; git status --porcelain"), "Removing built\n");
+    }
+}
+
+#[test]
 fn a_linked_worktree_and_a_subfolder_find_their_repository() {
     for parent in ["/var/tmp", "/tmp"] {
         as_each_user_in(parent, |fixture| {

@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io::Read;
 
-use hedgerow_policy::AbsPath;
+use hedgerow_policy::{AbsPath, Os};
 use rustix::fs::{Mode, OFlags, mkdirat, symlinkat};
 use rustix::io::{Errno, Result};
 
@@ -15,7 +15,7 @@ use super::stage::{Cover, Stage};
 
 /// It is outside the placeholder, so that a copy of the workspace holds only a harmless link.
 const REPOSITORY: &str = ".placeholder";
-const LONGEST_EXCLUDE_FILE: u64 = 1 << 20;
+const LONGEST_FILE: u64 = 1 << 20;
 
 /// Does nothing unless all the `placeholders` are directly in one repository's top folder.
 pub(super) fn spare(placeholders: &[&AbsPath], stage: &mut Stage<'_>) -> Result<()> {
@@ -36,14 +36,24 @@ pub(super) fn spare(placeholders: &[&AbsPath], stage: &mut Stage<'_>) -> Result<
     symlinkat(format!("/dev/{REPOSITORY}"), stage.writable_cover(Cover::Placeholder)?.ok_or(Errno::NOENT)?, ".git")
 }
 
-/// `None` if it is not an ordinary file, or if a rule has its own mount on it.
+/// `None` if a rule has its own mount on it.
 fn read_exclude(top: &AbsPath) -> Option<(File, Vec<u8>)> {
-    let path = top.join(".git/info/exclude");
-    let found = handles::open_path(&path).ok()?;
-    if !handles::kind(&found).ok()?.is_file() || handles::is_mount_root(&found, b"").ok()? {
-        return None;
-    }
-    let (file, mut patterns) = (File::from(handles::open(&path, OFlags::RDONLY | OFlags::NONBLOCK).ok()?), Vec::new());
-    let length = (&file).take(LONGEST_EXCLUDE_FILE).read_to_end(&mut patterns).ok()?;
-    (u64::try_from(length).ok()? < LONGEST_EXCLUDE_FILE).then_some((file, patterns))
+    // A linked worktree or a submodule has a file that points to its git folder.
+    let own = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
+    let common = follow(&own, "commondir", "").unwrap_or(own);
+    read(&common.join("info/exclude")).filter(|(file, _)| handles::is_mount_root(file, b"") == Ok(false))
+}
+
+fn follow(folder: &AbsPath, name: &str, prefix: &str) -> Option<AbsPath> {
+    let (_, content) = read(&folder.join(name))?;
+    let target = content.strip_prefix(prefix.as_bytes())?.trim_ascii();
+    AbsPath::parse(Os::Linux, target).or_else(|| Some(folder.join(target)))
+}
+
+/// `None` if it is not an ordinary file.
+fn read(path: &AbsPath) -> Option<(File, Vec<u8>)> {
+    handles::kind(handles::open_path(path).ok()?).ok().filter(|kind| kind.is_file())?;
+    let (file, mut content) = (File::from(handles::open(path, OFlags::RDONLY | OFlags::NONBLOCK).ok()?), Vec::new());
+    let length = (&file).take(LONGEST_FILE).read_to_end(&mut content).ok()?;
+    (u64::try_from(length).ok()? < LONGEST_FILE).then_some((file, content))
 }
