@@ -94,6 +94,13 @@ impl Channel {
         Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
     }
 
+    /// What has happened at the other end by now.
+    pub fn events(&self) -> PollFlags {
+        let mut sources = [PollFd::new(self, PollFlags::IN)];
+        let _ = poll(&mut sources, Some(&Timespec::default()));
+        sources[0].revents()
+    }
+
     /// Tells the other end that nothing more will come, which ends its run.
     pub fn hang_up(&self) {
         let _ = self.0.shutdown(std::net::Shutdown::Write);

@@ -12,8 +12,9 @@ use super::error::{Result, Step};
 #[derive(Debug)]
 pub(super) struct Processors {
     all: CpuSet,
-    /// The half that the supervisor is on. It finishes first, and leaves that to the command's process.
+    /// The half that the supervisor is on. It mostly finishes first, and leaves that to the command's process.
     near: CpuSet,
+    /// Init's half.
     far: CpuSet,
 }
 
@@ -32,12 +33,12 @@ impl Processors {
     }
 
     /// A failure costs only time.
-    pub fn place_init(&self, init: Pid) {
-        let _ = sched_setaffinity(Some(init), &self.far);
+    pub fn place_far(&self, process: Pid) {
+        let _ = sched_setaffinity(Some(process), &self.far);
     }
 
-    pub fn place_command(&self, command: Pid) {
-        let _ = sched_setaffinity(Some(command), &self.near);
+    pub fn place_near(&self, process: Pid) {
+        let _ = sched_setaffinity(Some(process), &self.near);
     }
 
     /// Gives this process all of them again. Its parent must have placed it by now.

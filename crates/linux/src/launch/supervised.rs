@@ -6,7 +6,7 @@ use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 
 use super::channel::{Channel, wait_for_any};
 use super::error::{Failure, Result, Step};
@@ -110,13 +110,13 @@ impl Supervised {
     }
 
     pub fn has_ended(&self) -> bool {
-        !self.events().is_empty() || self.has_ended.load(Ordering::SeqCst)
+        !self.channel.events().is_empty() || self.has_ended.load(Ordering::SeqCst)
     }
 
     /// Whether the command, or a process that it left behind, still runs.
     pub fn has_processes(&self) -> bool {
         !self.has_ended()
-            || (self.wait().is_ok_and(|exit| exit.left_processes) && !self.events().contains(PollFlags::HUP))
+            || (self.wait().is_ok_and(|exit| exit.left_processes) && !self.channel.events().contains(PollFlags::HUP))
     }
 
     /// Returns once every process of the run is gone, and its clean-up is done.
@@ -125,12 +125,6 @@ impl Supervised {
         let _ = self.wait();
         // The embedding program may have reaped it already.
         let _ = lock(&self.helper).wait();
-    }
-
-    fn events(&self) -> PollFlags {
-        let mut sources = [PollFd::new(&self.channel, PollFlags::IN)];
-        let _ = poll(&mut sources, Some(&Timespec::default()));
-        sources[0].revents()
     }
 }
 

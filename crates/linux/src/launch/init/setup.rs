@@ -47,6 +47,8 @@ pub(super) fn start<'a>(shared: &'a Shared<'a>, supervisor: &'a Channel) -> Resu
         Some(broker) if !host.has_namespaces => broker.add_rules(&shared.ruleset).map(|()| Default::default())?,
         _ => mount(shared).map(|(view, streams)| (Some(view), streams))?,
     };
+    // If the supervisor is still at work, as on a git folder, the command's process need not queue behind it.
+    shared.processors.iter().filter(|_| supervisor.events().is_empty()).for_each(|halves| halves.place_far(command));
     let stamps = broker.as_mut().and_then(Prepared::take_stamps);
     let broker = broker.map(|broker| broker.start(command, &to_command)).transpose()?;
 
@@ -119,7 +121,7 @@ fn fork_command(shared: &Shared<'_>, broker: Option<&Prepared<'_>>) -> Result<(P
     let (to_command, to_init) = Channel::pair().step("open a channel to the command")?;
     match sys::process::fork(UnshareFlags::empty()).step("start the command's process")? {
         Some(command) => {
-            shared.processors.iter().for_each(|processors| processors.place_command(command));
+            shared.processors.iter().for_each(|processors| processors.place_near(command));
             Ok((command, to_command))
         }
         None => {

@@ -129,7 +129,7 @@ fn start_init<'a>(
         drop(init);
         init::main(shared, &to_supervisor)
     };
-    shared.processors.iter().for_each(|processors| processors.place_init(init_pid));
+    shared.processors.iter().for_each(|processors| processors.place_far(init_pid));
     drop(to_supervisor);
     let mut supervisor = Supervisor {
         shared,
