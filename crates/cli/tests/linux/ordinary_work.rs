@@ -13,6 +13,7 @@ fn git_reads_and_cleans() {
         assert_eq!(fixture.inside(&[], "git clean -fd"), "Removing junk/\n");
         fixture.outside("echo built >>.git/info/exclude; touch built");
         assert_eq!(fixture.inside(&[], "git status --porcelain; git clean -fdx 2>&1"), " M tracked\nRemoving built\n");
+        assert_eq!(fixture.inside(&[], "find -L . -type l; grep -Rq not-anywhere . || echo $?"), "1\n");
         fixture.inside(&[], "cp -a . $TMPDIR/copy; git -C $TMPDIR/copy add -A; rm -r $TMPDIR/copy");
     });
 }

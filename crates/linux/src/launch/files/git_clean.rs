@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Read;
 
 use hedgerow_policy::{AbsPath, Os};
-use rustix::fs::{Mode, OFlags, mkdirat, symlinkat};
+use rustix::fs::{Mode, OFlags, mkdirat, openat, symlinkat};
 use rustix::io::{Errno, Result};
 
 use super::handles;
@@ -32,7 +32,10 @@ pub(super) fn spare(placeholders: &[&AbsPath], stage: &mut Stage<'_>) -> Result<
     for folder in ["", "/objects", "/refs"] {
         mkdirat(&dev, format!("{REPOSITORY}{folder}"), Mode::from(0o755))?;
     }
-    symlinkat("refs/heads/none", &dev, format!("{REPOSITORY}/HEAD"))?;
+    // A link that leads nowhere would do for git, but stops tools that walk the workspace, such as `node --test`.
+    let head =
+        openat(&dev, format!("{REPOSITORY}/HEAD"), OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC, 0o644.into())?;
+    rustix::io::write(head, b"ref: refs/heads/none\n")?;
     symlinkat(format!("/dev/{REPOSITORY}"), stage.writable_cover(Cover::Placeholder)?.ok_or(Errno::NOENT)?, ".git")
 }
 
