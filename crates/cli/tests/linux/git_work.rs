@@ -152,6 +152,16 @@ fn a_launch_after_a_fetch_reads_only_the_folders_that_changed() {
 }
 
 #[test]
+fn a_packed_tag_whose_name_is_not_utf_8_leaves_the_others_as_they_are() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    outside(&fixture, r"git tag -am a a; git tag c; c second; for n in b d; do git tag -am x $n$'\xe9'; done");
+    let expected = fixture.outside("git pack-refs --all; git show-ref -d main a c");
+    assert_eq!(inside(&fixture, "git show-ref -d"), expected);
+    assert_eq!(fixture.outside("git tag | wc -l"), "4\n");
+}
+
+#[test]
 fn no_write_to_the_private_index_reaches_the_users() {
     let fixture = Fixture::new();
     repository(&fixture);

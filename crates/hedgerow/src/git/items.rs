@@ -7,7 +7,7 @@ use hedgerow_policy::git::GitFolder;
 
 use super::data::{STATE_FILES, STATE_FOLDERS};
 use super::folder::Folder;
-use super::packed::{PACKED, packed_refs, read_packed};
+use super::packed::{self, PACKED, packed_refs, read_packed};
 use super::stamps::{SHELVES, Stamp, is_on};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -137,13 +137,7 @@ impl<'a> Items<'a> {
         let lock = folder.lock(PACKED)?;
         if self.packed()?.contains_key(name) {
             let (text, ending) = (folder.read(PACKED)?.unwrap_or_default(), format!(" {name}\n"));
-            let mut is_dropped = false;
-            let kept = text.split_inclusive(|&byte| byte == b'\n').filter(|line| {
-                // A line that starts with `^` belongs to the one before it.
-                is_dropped = if line.starts_with(b"^") { is_dropped } else { line.ends_with(ending.as_bytes()) };
-                !is_dropped
-            });
-            folder.write("packed-refs.hedgerow", &kept.collect::<Vec<_>>().concat())?;
+            folder.write("packed-refs.hedgerow", &packed::without(&text, |line| line.ends_with(ending.as_bytes())))?;
             folder.rename("packed-refs.hedgerow", PACKED)?;
         }
         for file in [name, &format!("logs/{name}")].into_iter().filter(|file| folder.dir.is_file(file)) {

@@ -9,8 +9,18 @@ pub(super) const PACKED: &str = "packed-refs";
 
 pub(super) fn read_packed(folder: &Folder) -> io::Result<String> {
     let text = String::from_utf8(folder.read(PACKED)?.unwrap_or_default());
-    Ok(text
-        .unwrap_or_else(|bad| bad.as_bytes().split_inclusive(|&byte| byte == b'\n').flat_map(str::from_utf8).collect()))
+    let readable = |text: &[u8]| without(text, |line| str::from_utf8(line).is_err());
+    Ok(text.unwrap_or_else(|bad| String::from_utf8_lossy(&readable(bad.as_bytes())).into_owned()))
+}
+
+/// Leaves out the refs whose line `is_unwanted`.
+pub(super) fn without(text: &[u8], is_unwanted: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+    let mut is_dropped = false;
+    let kept = text.split_inclusive(|&byte| byte == b'\n').filter(|line| {
+        is_dropped = if line.starts_with(b"^") { is_dropped } else { is_unwanted(line) };
+        !is_dropped
+    });
+    kept.collect::<Vec<_>>().concat()
 }
 
 /// Each ref's name and object, unless the name could not be a file's.
