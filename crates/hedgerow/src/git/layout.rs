@@ -25,17 +25,18 @@ pub(super) fn lay_out(policy: &Policy) -> bool {
     match &policy.git_detour {
         _ if !policy.git.iter().all(is_laid_out) => false,
         Some(detour) => make_private(&detour.programs).is_ok(),
-        // A guard on a file would go when that is replaced.
-        None => policy.globs.is_empty() && !policy.rules().any(|rule| is_guard_in_private(rule, policy)),
+        // A mount on a file would go when that is replaced.
+        None => policy.globs.is_empty() && !policy.rules().any(|rule| needs_more(rule, policy)),
     }
 }
 
-fn is_guard_in_private(rule: &Rule, policy: &Policy) -> bool {
-    let is_in = |folder: &GitFolder| {
-        let is_below = |shown: &str| rule.path.starts_with(&folder.path.join(shown));
-        rule.path.starts_with(&folder.path) && !mount_points(folder, policy).any(is_below)
-    };
-    rule.origin != Origin::PrivateGit && policy.git.iter().any(is_in)
+/// Whether the rule's mount would be on something in a private folder other than these parts.
+fn needs_more(rule: &Rule, policy: &Policy) -> bool {
+    policy.git.iter().filter(|folder| rule.path.starts_with(&folder.path)).any(|folder| {
+        let mut parts = mount_points(folder, policy).chain((!folder.is_common()).then_some(COMMON));
+        let is_whole = rule.origin == Origin::PrivateGit && rule.path == folder.path;
+        !is_whole && !parts.any(|name| rule.path.starts_with(&folder.path.join(name)))
+    })
 }
 
 /// Leaves only these parts.
