@@ -407,6 +407,21 @@ fn hooks_in_a_linked_folder_run_at_the_first_launch() {
 }
 
 #[test]
+fn a_hook_can_use_other_repositories() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    outside(&fixture, "git init -q lib; (cd lib; c lib); git submodule -q add ./lib lib; git commit -qm add");
+    let hook = "git diff --cached --name-only; git -C lib log --format=%s
+        cd $(mktemp -d); git init -q; touch t; git add t; git commit -qm scratch; git log --format=%s";
+    fixture.outside(&format!("cd .git/hooks; echo '#!/bin/sh\n{hook}' >pre-commit; chmod +x pre-commit"));
+    assert_eq!(inside(&fixture, "c second 2>&1"), "second\nlib\nscratch\n");
+    let from_elsewhere = "cd /; GIT_DIR=$OLDPWD/.git git -c 'alias.x=!git log -1 --format=%s' x";
+    assert_eq!(inside(&fixture, from_elsewhere), "second\n");
+    assert_eq!(subjects(&fixture, "@"), "second add first");
+    assert_eq!(fixture.outside("git status --short"), "");
+}
+
+#[test]
 fn conditional_and_relative_includes_apply_and_other_repositories_are_left_alone() {
     let fixture = Fixture::new();
     repository(&fixture);

@@ -47,18 +47,22 @@ stand_in_for_git() (
     printf %s "$ours"
 )
 
-# A hook or an alias inherits the way to one folder, which it must not take after it has entered another.
-find_route() {
-    if [ "${GIT_DIR-} ${GIT_WORK_TREE-}" = "${HEDGEROW_GIT_ROUTE-}" ]; then
-        route "$(unset GIT_DIR GIT_WORK_TREE; find_folder "$@")" && unset GIT_WORK_TREE
-    else
-        route "$(find_folder "$@")"
-    fi
-}
+# A hook or an alias inherits the way to one folder. It may since have entered another, or be making one.
+# Git changes the work tree to `.` when it goes there.
+case ${HEDGEROW_GIT_ROUTE-},${GIT_WORK_TREE-} in
+    "${GIT_DIR-} ${GIT_WORK_TREE-},"* | "${GIT_DIR-} "*,.)
+        [ "${GIT_INDEX_FILE-}" != "$GIT_DIR/index" ] || unset GIT_INDEX_FILE
+        unset GIT_DIR GIT_WORK_TREE ;;
+esac
+unset HEDGEROW_GIT_ROUTE
 
-if find_route "$@"; then
+if route "$(find_folder "$@")"; then
+    # Where the caller has named a place, git would pass that on too. It names `.git` to enter a submodule.
+    case "${GIT_DIR-.git}${GIT_WORK_TREE-} $*" in
+        *" --work-tree"*) ;;
+        ".git "*) export HEDGEROW_GIT_ROUTE="$hedgerow_private $hedgerow_work_tree" ;;
+    esac
     export GIT_DIR="$hedgerow_private" GIT_WORK_TREE="${GIT_WORK_TREE:-$hedgerow_work_tree}"
-    export HEDGEROW_GIT_ROUTE="$hedgerow_private $hedgerow_work_tree"
     if [ -n "$hedgerow_shared" ] && [ -e "$hedgerow_work_tree/.gitmodules" ]; then
         await_submodules
         case ${GIT_EXEC_PATH-} in
