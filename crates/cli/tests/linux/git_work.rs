@@ -351,6 +351,17 @@ fn concurrent_work_loses_no_commit() {
 }
 
 #[test]
+fn an_index_that_is_overwritten_in_place_keeps_what_it_stages() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    let child = start(&fixture, "touch -d yesterday first; git update-index --refresh");
+    fixture.outside("export GIT_INDEX_FILE=$OUTSIDE/index; touch mine; git add first mine; cp $GIT_INDEX_FILE .git");
+    assert!(finish(child).contains("yours was overwritten"));
+    assert_eq!(fixture.outside("git status --short"), "A  mine\n");
+    assert_in_step(&fixture);
+}
+
+#[test]
 fn a_new_repository_can_be_made() {
     let fixture = Fixture::new();
     outside(&fixture, "cd $OUTSIDE; git init -qb main; c first");

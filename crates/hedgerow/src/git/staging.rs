@@ -86,7 +86,7 @@ impl Sync<'_> {
 
     /// The state folder keeps the private index as it was after the last sync. Returns whether the two are in step.
     fn merge_indexes(&mut self) -> io::Result<bool> {
-        self.record.index_checksums = None;
+        let recorded = self.record.index_checksums.take();
         let (ours, theirs) = (self.private.read_dated(INDEX)?, self.real.read_dated(INDEX)?);
         // A power cut can leave a new file empty.
         let ours = ours.filter(|(bytes, _)| !bytes.is_empty());
@@ -100,8 +100,13 @@ impl Sync<'_> {
             io::Error::other("its index is damaged, split or sparse; turn core.splitIndex and index.sparse off")
         })?;
         let is_touched = our_bytes != base || !self.record.held_back.is_empty();
-        let private = is_touched.then(|| index::parse(our_bytes, format)).flatten();
-        if is_touched && private.is_none() {
+        // It may be a second name of the real one, which a tool other than git has written into.
+        let is_base_lost =
+            ours.is_some() && our_bytes != base && recorded.is_some_and(|[_, it]| checksum(&base) != Some(it));
+        let private = (is_touched && !is_base_lost).then(|| index::parse(our_bytes, format)).flatten();
+        if is_base_lost {
+            self.warn("the index made in the sandbox was dropped: yours was overwritten meanwhile".into());
+        } else if is_touched && private.is_none() {
             self.warn("the index made in the sandbox was dropped: it is damaged, split or sparse".into());
         }
         let mut has_changed = false;
