@@ -362,6 +362,21 @@ fn an_index_that_is_overwritten_in_place_keeps_what_it_stages() {
 }
 
 #[test]
+fn a_run_that_waits_for_its_turn_can_be_ended() {
+    let fixture = Fixture::new();
+    repository(&fixture);
+    inside(&fixture, "true");
+    let turn = std::fs::File::open(fixture.outside("ls ~/.cache/hedgerow/*/git/turn").trim()).unwrap();
+    turn.lock().unwrap();
+    let mut child = fixture.confined(GIT, "touch started").spawn().unwrap();
+    let waiter = format!(" {} ", child.id());
+    eventually("it waits", || std::fs::read_to_string("/proc/locks").unwrap().contains(&waiter));
+    fixture.outside(&format!("kill {}", child.id()));
+    eventually("it has ended", || child.try_wait().unwrap().is_some());
+    assert!(!fixture.path("ws/started").exists());
+}
+
+#[test]
 fn a_new_repository_can_be_made() {
     let fixture = Fixture::new();
     outside(&fixture, "cd $OUTSIDE; git init -qb main; c first");

@@ -35,6 +35,11 @@ impl Keeper {
         Ok((turn, users, is_idle))
     }
 
+    /// Whether another run has the turn just now.
+    pub fn is_busy(&self) -> bool {
+        File::open(self.path.join("turn").to_host()).is_ok_and(|turn| turn.try_lock().is_err())
+    }
+
     /// Brings in step those that a command has changed. What has changed only outside can wait for the next command.
     pub fn carry_over(&self, is_wanted: impl Fn(&GitFolder) -> bool, warnings: &mut Vec<String>) {
         let turn = self.take_turn();

@@ -86,7 +86,8 @@ impl PrivateGit {
             helper: helper()?,
             progress: Mutex::default(),
         };
-        if cfg!(target_os = "linux") && !layout::lay_out(policy) {
+        // During the set-up, no signal could end the wait for the turn.
+        if cfg!(target_os = "linux") && (!layout::lay_out(policy) || git.keeper.is_busy()) {
             git.begin(policy)?;
         }
         Ok(Some(git))
