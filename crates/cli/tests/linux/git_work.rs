@@ -424,11 +424,9 @@ fn hooks_in_a_linked_folder_run_at_the_first_launch() {
     let fixture = Fixture::new();
     repository(&fixture);
     fixture.outside("ln -s /bin/false $OUTSIDE/pre-commit; rm -r .git/hooks; ln -s $OUTSIDE .git/hooks");
-    // The private folder is filled while the mounts are made, and either may be ahead.
-    for _ in 0..8 {
-        fixture.outside("rm -rf ~/.cache/hedgerow");
-        assert_eq!(inside(&fixture, "git commit -qm no --allow-empty || echo refused"), "refused\n");
-    }
+    // With these to read, the mounts would be made before the private folder is cleared.
+    fixture.outside("git rev-parse @ | tee .git/refs/tags/{1..900}");
+    assert_eq!(inside(&fixture, "git commit -qm no --allow-empty || echo refused"), "refused\n");
     inside(&fixture, "git commit -qnm yes --allow-empty");
 }
 
