@@ -133,22 +133,19 @@ class Mcp(Peer):
 
 
 def compare(title, fronts, rounds, count):
-    # MCP always watches, and its command is a shell line.
-    cases = [(name, False) for name in fronts if name != "MCP"]
-    cases += [(name, True) for name, front in fronts.items() if not isinstance(front, Spawned)]
-    times = {case: [] for case in cases}
-    for watches in (False, True):
-        # A session builds ahead for a command like its last, so the first round only tells it which kind comes.
-        for _, (name, watch) in itertools.product(range(1 + rounds), cases):
-            if watch == watches or isinstance(fronts[name], Spawned):
-                time.sleep(0.03)
-                times[name, watch].append(fronts[name].time(TRUE, count, watch))
-    medians = {case: statistics.median(samples[1:]) for case, samples in times.items()}
-    peer = medians["bubblewrap", False] - medians["bare", False]
     print(f"{title}: median ms, and overhead as a share of bubblewrap's")
-    for (name, watch), median in medians.items():
-        overhead = median - medians["bare shell" if name in ("MCP", "bare shell") else "bare", False]
-        print(f"  {name + ', watching' * watch:20}{median:7.2f}{overhead / peer:7.2f}")
+    for watch in (False, True):
+        # MCP always watches, and its command is a shell line.
+        times = {name: [] for name in fronts if watch or name != "MCP"}
+        # A session builds ahead for a command like its last, so the first round only tells it which kind comes.
+        for _, name in itertools.product(range(1 + rounds), times):
+            time.sleep(0.03)
+            times[name].append(fronts[name].time(TRUE, count, watch))
+        medians = {name: statistics.median(samples[1:]) for name, samples in times.items()}
+        peer = medians["bubblewrap"] - medians["bare"]
+        for name, median in medians.items():
+            overhead = median - medians["bare shell" if name in ("MCP", "bare shell") else "bare"]
+            print(f"  {name + ', watching' * watch:22}{median:7.2f}{overhead / peer:7.2f}")
 
 
 def held(pid):
