@@ -2,7 +2,7 @@
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::process::{WaitOptions, getpid, wait};
+use rustix::process::{WaitId, WaitIdOptions, WaitOptions, getpid, set_child_subreaper, wait, waitid};
 
 use crate::launch::sys::signals::kill;
 
@@ -72,6 +72,13 @@ pub fn is_inside(init: i32, thread: i32) -> Result<bool> {
 
 pub fn own_init() -> i32 {
     getpid().as_raw_pid()
+}
+
+/// For the supervisor, so that it can [`end`] the tree if init is killed. Returns false if it has inherited a child,
+/// which it could not tell from the command's.
+pub fn adopt_orphans() -> bool {
+    let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    waitid(WaitId::All, look).is_err_and(|errno| errno == Errno::CHILD) && set_child_subreaper(Some(getpid())).is_ok()
 }
 
 pub fn members(init: i32) -> impl Iterator<Item = i32> {

@@ -31,6 +31,18 @@ fn outside_processes_can_be_neither_seen_nor_hindered() {
 }
 
 #[test]
+fn killing_init_ends_the_commands_processes_and_no_others() {
+    let fixture = Fixture::new();
+    let run = on(&fixture, CONTAINER);
+    let kills_init = "{ read -r init; kill -9 $init; timeout 20 cat && echo ended; }";
+    let line = format!("{run} -- sh -c 'setsid sleep 30 & echo $PPID; wait' | {kills_init}");
+    assert_eq!(fixture.outside(&line), "ended\n");
+    let with_child =
+        format!("(sleep 30 >&- 2>&- & echo $! >child; exec {run} -- sh -c 'echo $PPID; exec sleep 1 >&-')");
+    assert_eq!(fixture.outside(&format!("{with_child} | {kills_init}; sleep 0.2; kill $(cat child)")), "ended\n");
+}
+
+#[test]
 fn the_users_other_terminals_are_out_of_reach() {
     let fixture = Fixture::new();
     let with_terminal =

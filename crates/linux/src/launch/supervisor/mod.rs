@@ -20,6 +20,7 @@ use super::sys::signals::{self, Signals};
 use super::terminal::Terminal;
 use super::{Gateway, Launch, Sandbox, Start, init, stdio, sys};
 use crate::Source;
+use crate::broker::tree;
 
 const OWN_GROUP: i32 = 0;
 
@@ -121,6 +122,7 @@ fn start_init<'a>(
     let (init, to_supervisor) = Channel::pair().step("open a channel to the sandbox")?;
     let plan = &shared.task.sandbox.plan;
     let surroundings = shared.task.start.is_none().then(|| Surroundings::note(plan)).transpose()?;
+    let has_adopted = !plan.host.has_namespaces && tree::adopt_orphans();
     let mut namespaces = UnshareFlags::empty();
     namespaces.set(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC, plan.host.has_namespaces);
     namespaces.set(UnshareFlags::NEWUSER, plan.host.has_namespaces && shared.task.network.is_none());
@@ -150,8 +152,12 @@ fn start_init<'a>(
         journal.clean_up();
         return result;
     }
+    let may_have_orphans = has_adopted && !supervisor.has_ended;
     drop(supervisor);
     let _ = rustix::io::retry_on_intr(|| waitpid(Some(init_pid), WaitOptions::empty()));
+    if may_have_orphans {
+        tree::end();
+    }
     if let Some(terminal) = &shared.terminal {
         terminal.reclaim();
     }
