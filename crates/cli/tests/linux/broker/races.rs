@@ -74,8 +74,9 @@ fn nothing_opens_up_when_the_broker_dies() {
     // Shell built-ins only, since no program can start any more.
     let script = "echo $PPID; read -r; for file in .git/a $OUTSIDE/a; do { echo >$file; } 2>&- || echo stopped; done";
     std::fs::write(fixture.path("bin/script"), script).unwrap();
+    // With a child of its own, `hedgerow` does not end the command when init dies.
     let line = format!(
-        "exec 3<>$OUTSIDE/go; {} -- bash ../bin/script <&3 |
+        "exec 3<>$OUTSIDE/go; (sleep 2 >&- 2>&- & exec {} -- bash ../bin/script <&3) |
          {{ read -r init; kill -9 $init; while test -e /proc/$init; do sleep 0.01; done; echo >&3; cat; }}",
         super::on(&fixture, CONTAINER)
     );
