@@ -36,7 +36,7 @@ impl Layer {
         }
         caller.init = self.run.init;
         let answer = (trap.handle)(self, caller, caller.arguments);
-        let mounts_decide = trap.duty == Duty::Files && !self.run.duties.enforces;
+        let mounts_decide = matches!(trap.duty, Duty::Files | Duty::Looks) && !self.run.duties.enforces;
         if mounts_decide && !matches!(answer, Ok(Reply::Error(_))) { Ok(Reply::Continue) } else { answer }
     }
 

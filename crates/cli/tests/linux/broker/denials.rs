@@ -158,6 +158,14 @@ fn what_is_tried_behind_a_mask_is_found() {
 }
 
 #[test]
+fn a_program_whose_memory_cannot_be_read_can_still_look_for_files() {
+    let fixture = Fixture::new();
+    fixture.outside("install -m 111 /bin/sh unreadable");
+    let line = "./unreadable -c 'cd /usr && test -d bin && echo found'";
+    assert_eq!(fixture.inside(&["--report", "/dev/null"], line), "found\n");
+}
+
+#[test]
 fn a_hidden_file_that_is_only_looked_for_is_found() {
     let fixture = Fixture::new();
     fixture.outside("mkdir -p ~/.aws/in; touch ~/.aws/key; ln -s ~/.aws/key link; echo secret >.env");
